@@ -1,0 +1,69 @@
+//! What is to be predicted.
+
+use crate::NodeId;
+
+/// A fixed number of 32-bit words for each node: its class, or one bit for each class.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Labels {
+    classes: usize,
+    multi_label: bool,
+    words: Vec<u32>,
+    known: Vec<bool>,
+}
+
+impl Labels {
+    /// One class for each node, none of them known yet.
+    pub fn single(nodes: usize, classes: usize) -> Self {
+        Self { classes, multi_label: false, words: vec![0; nodes], known: vec![false; nodes] }
+    }
+
+    /// A set of classes for each node, none of them known yet.
+    pub fn multi(nodes: usize, classes: usize) -> Self {
+        Self { classes, multi_label: true, words: vec![0; nodes * classes.div_ceil(32)], known: vec![false; nodes] }
+    }
+
+    /// Labels `node` with `classes`, of which single-label data takes exactly one.
+    pub fn set(&mut self, node: NodeId, classes: impl IntoIterator<Item = usize>) {
+        let start = node.index() * self.words_per_node();
+        self.known[node.index()] = true;
+        for class in classes {
+            assert!(class < self.classes, "class {class} of {}", self.classes);
+            if self.multi_label {
+                self.words[start + class / 32] |= 1 << (class % 32);
+            } else {
+                self.words[start] = class as u32;
+            }
+        }
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.known.len()
+    }
+
+    pub fn classes(&self) -> usize {
+        self.classes
+    }
+
+    pub fn is_multi_label(&self) -> bool {
+        self.multi_label
+    }
+
+    pub fn is_known(&self, node: NodeId) -> bool {
+        self.known[node.index()]
+    }
+
+    pub fn has(&self, node: NodeId, class: usize) -> bool {
+        let words = self.words(node);
+        let set =
+            if self.multi_label { words[class / 32] >> (class % 32) & 1 == 1 } else { words[0] as usize == class };
+        set && self.is_known(node)
+    }
+
+    pub fn words_per_node(&self) -> usize {
+        if self.multi_label { self.classes.div_ceil(32) } else { 1 }
+    }
+
+    pub fn words(&self, node: NodeId) -> &[u32] {
+        &self.words[node.index() * self.words_per_node()..][..self.words_per_node()]
+    }
+}

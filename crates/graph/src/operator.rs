@@ -1,0 +1,97 @@
+//! The normalised adjacency matrix `P`, and the neighbour draw that samplers and back ends share.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use crate::{Csr, Key, NodeId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Normalisation {
+    /// `D^-1/2 (A + I) D^-1/2`
+    Symmetric,
+    /// `D^-1 (A + I)`
+    Row,
+    /// The mean over a node's neighbours, without the node.
+    NeighbourMean,
+}
+
+/// `P[v, u] = row_scale[v] * column_scale[u]` for each neighbour `u` of `v`, and for `u = v` with self loops.
+#[derive(Debug)]
+pub struct Operator {
+    pub graph: Arc<Csr>,
+    pub row_scale: Vec<f32>,
+    /// `None` stands for all ones, and spares a random read for each entry.
+    pub column_scale: Option<Vec<f32>>,
+    pub self_loops: bool,
+}
+
+/// At most `fanout` neighbours of each node, uniformly and without replacement.
+#[derive(Clone, Copy, Debug)]
+pub struct Draw {
+    pub fanout: usize,
+    pub key: Key,
+}
+
+impl Operator {
+    pub fn new(graph: Arc<Csr>, normalisation: Normalisation) -> Self {
+        let scale = |node| match (normalisation, graph.degree(node) as f32) {
+            (Normalisation::Symmetric, degree) => (degree + 1.0).sqrt().recip(),
+            (Normalisation::Row, degree) => (degree + 1.0).recip(),
+            (Normalisation::NeighbourMean, degree) => degree.max(1.0).recip(),
+        };
+        let row_scale: Vec<f32> = graph.par_node_ids().map(scale).collect();
+        let column_scale = (normalisation == Normalisation::Symmetric).then(|| row_scale.clone());
+        Self { graph, row_scale, column_scale, self_loops: normalisation != Normalisation::NeighbourMean }
+    }
+
+    #[inline(always)]
+    pub fn column_factor(&self, source: NodeId) -> f32 {
+        self.column_scale.as_ref().map_or(1.0, |scale| scale[source.index()])
+    }
+
+    /// Visits the source and value of each entry in row `target`, the self loop first.
+    #[inline(always)]
+    pub fn visit_row(&self, target: NodeId, mut visit: impl FnMut(NodeId, f32)) {
+        let scale = self.row_scale[target.index()];
+        if self.self_loops {
+            visit(target, scale * self.column_factor(target));
+        }
+        for &source in self.graph.neighbours(target) {
+            visit(source, scale * self.column_factor(source));
+        }
+    }
+
+    /// As [`Self::visit_row`], over the neighbours that `draw` keeps, each value divided by the chance of that.
+    /// `chosen` is scratch space.
+    #[inline(always)]
+    pub fn visit_drawn(&self, target: NodeId, draw: Draw, chosen: &mut Vec<u32>, mut visit: impl FnMut(NodeId, f32)) {
+        let neighbours = self.graph.neighbours(target);
+        if neighbours.len() <= draw.fanout {
+            return self.visit_row(target, visit);
+        }
+        let scale = self.row_scale[target.index()];
+        if self.self_loops {
+            visit(target, scale * self.column_factor(target));
+        }
+        // Floyd's algorithm: one random number for each pick, whatever the degree.
+        let key = draw.key.with(target.0.into());
+        chosen.clear();
+        for pick in 0..draw.fanout {
+            let last = (neighbours.len() - draw.fanout + pick) as u32;
+            let place = key.with(pick as u64).below(u64::from(last) + 1) as u32;
+            chosen.push(if chosen.contains(&place) { last } else { place });
+        }
+        let scale = scale * (neighbours.len() as f32 / draw.fanout as f32);
+        for &place in chosen.iter() {
+            let source = neighbours[place as usize];
+            visit(source, scale * self.column_factor(source));
+        }
+    }
+
+    /// The size of the graph and the scales.
+    pub fn bytes(&self) -> usize {
+        let scales = 1 + usize::from(self.column_scale.is_some());
+        self.graph.entries() * 4 + self.graph.nodes() * (8 + 4 * scales)
+    }
+}
