@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::{Csr, Key, NodeId};
+use crate::{Csr, Key, NodeId, prefetch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Normalisation {
@@ -86,6 +86,18 @@ impl Operator {
         for &place in chosen.iter() {
             let source = neighbours[place as usize];
             visit(source, scale * self.column_factor(source));
+        }
+    }
+
+    /// Call before visiting `upcoming[0]`: it asks for the rows after that, whose offsets and neighbours lie anywhere.
+    #[inline(always)]
+    pub fn prefetch_rows(&self, upcoming: &[NodeId]) {
+        if let Some(far) = upcoming.get(12) {
+            prefetch(&self.graph.offsets()[far.index()]);
+            prefetch(&self.row_scale[far.index()]);
+        }
+        if let Some(&near) = upcoming.get(6) {
+            self.graph.neighbours(near).iter().step_by(16).take(8).for_each(|line| prefetch(line));
         }
     }
 

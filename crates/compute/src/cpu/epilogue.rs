@@ -1,0 +1,79 @@
+//! The last touches to a kernel's sums, made while they are still in registers.
+
+use lazygnn_graph::{Key, prefetch};
+
+use super::view::{View, ViewMut};
+use crate::Dropout;
+
+/// An output, with the [`crate::Epilogue`] that leads to it.
+#[derive(Clone, Copy)]
+pub struct Sink {
+    pub out: ViewMut,
+    pub bias: Option<View>,
+    pub addends: [Option<View>; 2],
+    pub relu: bool,
+    pub dropout: Option<(Dropout, Key)>,
+    pub gate: Option<(View, f32)>,
+}
+
+impl Sink {
+    pub fn plain(out: ViewMut) -> Self {
+        Self { out, bias: None, addends: [None; 2], relu: false, dropout: None, gate: None }
+    }
+
+    /// Asks early for the memory that [`Self::store`] will touch.
+    #[inline(always)]
+    pub fn prepare(&self, row: usize, column: usize, len: usize) {
+        for line in (0..len).step_by(16) {
+            prefetch(self.out.address(row, column + line));
+        }
+    }
+
+    /// Finishes `values` and stores them in `row` from `column` on.
+    ///
+    /// # Safety
+    /// No other thread may touch that part of the output.
+    #[inline(always)]
+    pub unsafe fn store(&self, row: usize, column: usize, values: &mut [f32]) {
+        let len = values.len();
+        if let Some(bias) = &self.bias {
+            add(values, &bias.row(0)[column..][..len]);
+        }
+        for addend in &self.addends {
+            if let Some(addend) = addend.as_ref().filter(|addend| row < addend.rows) {
+                add(values, &addend.row(row)[column..][..len]);
+            }
+        }
+        if self.relu {
+            for value in values.iter_mut() {
+                *value = if *value < 0.0 { 0.0 } else { *value };
+            }
+        }
+        if let Some((dropout, key)) = self.dropout {
+            drop_values(values, dropout, dropout.row_key(key, row), column);
+        }
+        if let Some((activations, scale)) = &self.gate {
+            for (value, &activation) in values.iter_mut().zip(&activations.row(row)[column..][..len]) {
+                *value = if activation > 0.0 { *value * scale } else { 0.0 };
+            }
+        }
+        // SAFETY: the caller has sole use, and an addend or gate that is the output has been read by now.
+        unsafe { self.out.segment(row, column..column + len) }.copy_from_slice(values);
+    }
+}
+
+#[inline(always)]
+pub fn add(sums: &mut [f32], values: &[f32]) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum += value;
+    }
+}
+
+#[inline(always)]
+pub fn drop_values(values: &mut [f32], dropout: Dropout, row_key: u32, first_column: usize) {
+    let (threshold, scale) = (dropout.threshold(), dropout.scale());
+    for (index, value) in values.iter_mut().enumerate() {
+        let kept = Dropout::bits(row_key, (first_column + index) as u32) >= threshold;
+        *value = if kept { *value * scale } else { 0.0 };
+    }
+}

@@ -1,0 +1,126 @@
+//! Turns each operation's names into memory, and calls its kernel.
+
+use bytemuck::Pod;
+use lazygnn_graph::Draw;
+use lazygnn_graph::packed::{BlockFields, Field};
+use rayon::prelude::*;
+
+use super::epilogue::Sink;
+use super::storage::{Scratch, Storage};
+use super::view::{View, ViewMut};
+use super::{gemm, loss, normalise, rows, spmm, update};
+use crate::{Epilogue, Frame, Indices, Loss, Matrix, Op, Optimiser, Product, Sparse};
+
+pub struct Executor<'a> {
+    pub storage: &'a Storage,
+    pub scratch: &'a Scratch,
+    pub words: &'a [u32],
+    pub frame: Frame<'a>,
+}
+
+impl<'a> Executor<'a> {
+    pub fn run(&self, ops: &[Op]) {
+        ops.iter().for_each(|op| self.execute(op));
+    }
+
+    fn execute(&self, op: &Op) {
+        let scratch = self.scratch;
+        match *op {
+            Op::Gather { out, source, rows, dropout } => {
+                let dropout = dropout.map(|dropout| (dropout, self.frame.key));
+                rows::gather(self.output(out), self.input(source), rows.map(|rows| self.indices(rows)), dropout);
+            }
+            Op::Load { out, values } => {
+                let out = self.output(out);
+                rows::gather(out, View::over(self.field(values), out.rows, out.columns), None, None);
+            }
+            Op::Spmm { out, ref sparse, source, epilogue } => {
+                spmm::multiply(&self.sink(out, epilogue), &self.sparse(sparse), self.input(source));
+            }
+            Op::Gemm { out, a, b, product: Product::LeftTransposed, .. } => {
+                gemm::multiply_left_transposed(self.output(out), self.input(a), self.input(b), scratch);
+            }
+            Op::Gemm { out, a, b, product, epilogue } => {
+                let transposed = product == Product::RightTransposed;
+                gemm::multiply(&self.sink(out, epilogue), self.input(a), self.input(b), transposed, scratch);
+            }
+            Op::ColumnSums { out, source } => rows::column_sums(self.output(out), self.input(source), scratch),
+            Op::Normalise { out, source, width, scale, epilogue } => {
+                normalise::forward(&self.sink(out, epilogue), self.input(source), width, self.input(scale).row(0));
+            }
+            Op::NormaliseBackward { gradient, source, width, scale } => {
+                normalise::backward(self.output(gradient), self.output(source), width, self.input(scale).row(0));
+            }
+            Op::Loss(Loss { kind, logits, classes, labels, weights, gradient, history }) => {
+                let targets = loss::Targets { kind, classes, labels: self.field(labels), weights: self.field(weights) };
+                let loss = loss::weighted_loss(self.output(gradient), self.input(logits), &targets, scratch);
+                let history = self.output(history);
+                // SAFETY: only this thread writes the history.
+                let history = unsafe { history.row_mut(0) };
+                history[(self.frame.step % history.len() as u64) as usize] = loss;
+            }
+            Op::Update(ref update) => {
+                let moments = match update.optimiser {
+                    Optimiser::Sgd => None,
+                    Optimiser::Adam { mean, variance } => Some([self.output(mean), self.output(variance)]),
+                };
+                update::step(
+                    update,
+                    self.output(update.weights),
+                    self.input(update.gradients),
+                    moments,
+                    self.frame.step,
+                );
+            }
+            Op::Fork(ref branches) => branches.par_iter().for_each(|branch| self.run(branch)),
+        }
+    }
+
+    fn input(&self, matrix: Matrix) -> View {
+        self.storage.view(matrix, self.frame.spans)
+    }
+
+    fn output(&self, matrix: Matrix) -> ViewMut {
+        self.storage.view_mut(matrix, self.frame.spans)
+    }
+
+    fn field<T: Pod>(&self, field: Field) -> &'a [T] {
+        self.frame.spans[field.0].of(self.words)
+    }
+
+    fn indices<T: Pod>(&self, indices: Indices) -> &'a [T] {
+        &self.field(indices.field)[indices.skip..]
+    }
+
+    fn sink(&self, out: Matrix, epilogue: Epilogue) -> Sink {
+        Sink {
+            out: self.output(out),
+            bias: epilogue.bias.map(|bias| self.input(bias)),
+            addends: epilogue.addends.map(|addend| addend.map(|addend| self.input(addend))),
+            relu: epilogue.relu,
+            dropout: epilogue.dropout.map(|dropout| (dropout, self.frame.key)),
+            gate: epilogue.gate.map(|gate| (self.input(gate.activations), gate.scale)),
+        }
+    }
+
+    fn sparse(&self, sparse: &'a Sparse) -> spmm::Rows<'a> {
+        let key = self.frame.key;
+        let entries = |block: BlockFields| spmm::Entries {
+            offsets: self.field(block.offsets),
+            columns: self.field(block.columns),
+            weights: self.field(block.weights),
+        };
+        match *sparse {
+            Sparse::Block(block) => spmm::Rows::Listed(entries(block)),
+            Sparse::Dropped { block, dropout, transposed } => {
+                spmm::Rows::Dropped { entries: entries(block), dropout, key, transposed }
+            }
+            Sparse::Graph { ref operator, targets, positions, fanout } => spmm::Rows::Graph {
+                operator,
+                targets: self.indices(targets),
+                positions: positions.map(|positions| self.field(positions)),
+                draw: fanout.map(|fanout| Draw { fanout, key }),
+            },
+        }
+    }
+}
