@@ -80,15 +80,4 @@ impl Csr {
         neighbours.iter_mut().zip(self.node_ids().flat_map(kept)).for_each(|(slot, source)| *slot = *source);
         Self { offsets, neighbours }
     }
-
-    /// A small undirected graph from its edges, each given once or more.
-    pub fn undirected(nodes: usize, edges: impl IntoIterator<Item = (u32, u32)>) -> Self {
-        let mut entries: Vec<_> =
-            edges.into_iter().filter(|(a, b)| a != b).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
-        entries.sort_unstable();
-        entries.dedup();
-        let offsets: Vec<_> = (0..=nodes as u32).map(|node| entries.partition_point(|e| e.0 < node) as u64).collect();
-        let neighbours: Vec<_> = entries.iter().map(|e| NodeId(e.1)).collect();
-        Self { offsets: offsets[..].into(), neighbours: neighbours[..].into() }
-    }
 }

@@ -1,0 +1,10 @@
+//! The sizes beyond which data is refused. `docs/data.md` lists them for users.
+
+pub const NODES: usize = u32::MAX as usize;
+pub const FEATURES: usize = 1 << 24;
+pub const CLASSES: usize = 1 << 16;
+pub const PICKLE_BYTES: u64 = 1 << 30;
+pub const PICKLE_OPERATIONS: usize = 1 << 24;
+/// NumPy's own default.
+pub const NPY_HEADER_BYTES: usize = 10_000;
+pub const DOWNLOAD_BYTES: u64 = 64 << 20;

@@ -1,0 +1,34 @@
+//! The `.npz` files of gnn-benchmark (Amazon Photo, Coauthor CS and others).
+
+use lazygnn_graph::{Direction, Features};
+
+use super::NO_FEATURES;
+use crate::error::Result;
+use crate::labels;
+use crate::numpy::{Archive, SparseMatrix, sparse_features};
+use crate::parts::{Parts, check_rows, join3};
+
+pub fn read(mut archive: Archive, direction: Direction) -> Result<Parts> {
+    let adjacency = SparseMatrix::compressed_rows(&mut archive, "adj_")?;
+    let (nodes, labels) = (adjacency.rows, archive.array("labels")?);
+    let (features, graph, labels) = join3(
+        || read_features(&mut archive, nodes),
+        || adjacency.to_graph(nodes, direction),
+        || labels::from_array(&labels, nodes),
+    )?;
+    Ok(Parts { format: "gnn-benchmark", graph, train_graph: None, features, labels, split: None, notes: Vec::new() })
+}
+
+fn read_features(archive: &mut Archive, nodes: usize) -> Result<Features> {
+    if archive.has("attr_matrix") {
+        let array = archive.array("attr_matrix")?;
+        check_rows(array.origin(), array.rows, nodes)?;
+        return array.to_features().map(Features::Dense);
+    }
+    if !archive.has("attr_indptr") {
+        return Err(archive.origin.invalid(NO_FEATURES));
+    }
+    let matrix = SparseMatrix::compressed_rows(archive, "attr_")?;
+    check_rows(&matrix.origin, matrix.rows, nodes)?;
+    sparse_features(&matrix.origin, nodes, matrix.columns, matrix.feature_entries()?).map(Features::Sparse)
+}

@@ -1,0 +1,294 @@
+//! Builds a valid [`Csr`] from edges as files give them: unordered, repeated, one-way or looped.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::{Csr, Key, NodeId, Pages};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// An edge carries from its source to its target only.
+    Directed,
+    /// Every edge carries both ways.
+    Undirected,
+}
+
+/// What it took to make the given edges a valid graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Repairs {
+    /// Edges dropped because an earlier one has the same source and target.
+    pub repeats: usize,
+    /// Nodes whose edge to themselves was dropped.
+    pub self_loops: usize,
+    /// Edges that were given one way only, and gained their reverse.
+    pub mirrored: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AssemblyError {
+    #[error("an edge names node {id}, but there are only {nodes} nodes, numbered from 0")]
+    NoSuchNode { id: u32, nodes: usize },
+    #[error("the row offsets do not rise from 0 to the number of entries, {entries}")]
+    BadOffsets { entries: usize },
+}
+
+/// Checks that `offsets` cut `entries` values into rows.
+pub fn check_offsets(offsets: &[u64], entries: usize) -> Result<(), AssemblyError> {
+    let valid = offsets.first() == Some(&0) && offsets.last() == Some(&(entries as u64)) && offsets.is_sorted();
+    if valid { Ok(()) } else { Err(AssemblyError::BadOffsets { entries }) }
+}
+
+impl Csr {
+    /// The graph of `(source, target)` pairs. Each thread walks its own clone of `edges`, so that should be cheap.
+    pub fn from_edges(
+        nodes: usize,
+        edges: impl Iterator<Item = (NodeId, NodeId)> + Clone + Sync,
+        direction: Direction,
+    ) -> Result<(Self, Repairs), AssemblyError> {
+        check_highest(edges.clone().map(|(source, target)| source.max(target)).max(), nodes)?;
+        let mut graph = Self::grouped(nodes, edges.map(|(source, target)| (target, source)));
+        let mut repairs = graph.tidy();
+        if direction == Direction::Undirected {
+            repairs.mirrored = graph.symmetrise();
+        }
+        Ok((graph, repairs))
+    }
+
+    /// The graph in which row `u` lists the nodes that `u` sends to. Symmetric rows are kept in place.
+    pub fn from_rows(
+        offsets: Pages<u64>,
+        targets: Pages<NodeId>,
+        direction: Direction,
+    ) -> Result<(Self, Repairs), AssemblyError> {
+        check_offsets(&offsets, targets.len())?;
+        let mut graph = Self { offsets, neighbours: targets };
+        let mut repairs = Repairs::default();
+        if !graph.par_node_ids().all(|node| graph.row_is_valid(node)) {
+            check_highest(graph.neighbours.par_iter().copied().max(), graph.nodes())?;
+            repairs = graph.tidy();
+        }
+        match direction {
+            Direction::Undirected => repairs.mirrored = graph.symmetrise(),
+            Direction::Directed if graph.is_symmetric() => {}
+            Direction::Directed => graph = graph.reversed(),
+        }
+        Ok((graph, repairs))
+    }
+
+    /// A small undirected graph from its edges, each given once or more. Panics if an end is not below `nodes`.
+    pub fn undirected(nodes: usize, edges: impl IntoIterator<Item = (u32, u32)>) -> Self {
+        let edges: Vec<_> = edges.into_iter().map(|(a, b)| (NodeId(a), NodeId(b))).collect();
+        Self::from_edges(nodes, edges.iter().copied(), Direction::Undirected).expect("every end is a node").0
+    }
+
+    /// The graph with every edge turned round.
+    pub fn reversed(&self) -> Self {
+        Self::grouped(self.nodes(), self.pairs().map(|(row, column)| (column, row)))
+    }
+
+    /// The row and column of every entry, in order.
+    fn pairs(&self) -> impl Iterator<Item = (NodeId, NodeId)> + Clone + Sync {
+        let rows = (0..self.nodes() as u32).map(NodeId);
+        rows.flat_map(|row| self.neighbours(row).iter().map(move |&column| (row, column)))
+    }
+
+    fn row_is_valid(&self, node: NodeId) -> bool {
+        let row = self.neighbours(node);
+        // Without an early exit, the comparisons vectorise.
+        let ascends = row.iter().zip(row.iter().skip(1)).fold(true, |ascends, (a, b)| ascends & (a < b));
+        ascends && row.last().is_none_or(|last| last.index() < self.nodes()) && row.binary_search(&node).is_err()
+    }
+
+    /// Compares 64-bit sums of hashes over the two triangles, which needs no random access.
+    fn is_symmetric(&self) -> bool {
+        let hash = |low: NodeId, high: NodeId| Key(u64::from(low.0) << 32 | u64::from(high.0)).with(0).0;
+        let imbalance = |node: NodeId| {
+            let row = self.neighbours(node);
+            let (below, above) = row.split_at(row.partition_point(|&other| other < node));
+            let sum = below.iter().fold(0u64, |sum, &low| sum.wrapping_add(hash(low, node)));
+            above.iter().fold(sum, |sum, &high| sum.wrapping_sub(hash(node, high)))
+        };
+        self.par_node_ids().map(imbalance).reduce(|| 0, u64::wrapping_add) == 0
+    }
+
+    /// Adds the missing mirror entries, and counts them.
+    fn symmetrise(&mut self) -> usize {
+        if self.is_symmetric() {
+            return 0;
+        }
+        let before = self.entries();
+        *self = Self::grouped(self.nodes(), self.pairs().chain(self.pairs().map(|(row, column)| (column, row))));
+        self.tidy();
+        self.entries() - before
+    }
+
+    /// A stable counting sort of `(row, column)` pairs. Each thread reads them all and keeps those of its own rows,
+    /// which takes neither atomics nor a second copy.
+    fn grouped(nodes: usize, pairs: impl Iterator<Item = (NodeId, NodeId)> + Clone + Sync) -> Self {
+        let threads = rayon::current_num_threads();
+        let mut offsets = Pages::<u64>::zeroed(nodes + 1);
+        let share = nodes.div_ceil(threads).max(1);
+        offsets[1..].par_chunks_mut(share).enumerate().for_each(|(part, counts)| {
+            pairs.clone().for_each(|(row, _)| {
+                if let Some(count) = counts.get_mut(row.index().wrapping_sub(part * share)) {
+                    *count += 1;
+                }
+            });
+        });
+        (0..nodes).for_each(|node| offsets[node + 1] += offsets[node]);
+
+        let mut neighbours = Pages::zeroed(offsets[nodes] as usize);
+        split_rows(&offsets, &mut neighbours, threads).into_par_iter().for_each(|(rows, columns)| {
+            let mut cursors: Vec<_> = offsets[rows.clone()].iter().map(|start| start - offsets[rows.start]).collect();
+            pairs.clone().for_each(|(row, column)| {
+                if let Some(cursor) = cursors.get_mut(row.index().wrapping_sub(rows.start)) {
+                    columns[*cursor as usize] = column;
+                    *cursor += 1;
+                }
+            });
+        });
+        Self { offsets, neighbours }
+    }
+
+    /// Sorts the rows, and drops repeats and self loops in place.
+    fn tidy(&mut self) -> Repairs {
+        let (before, offsets) = (self.entries(), &self.offsets);
+        let parts = split_rows(offsets, &mut self.neighbours, 8 * rayon::current_num_threads());
+        let kept: Vec<Kept> = parts
+            .into_par_iter()
+            .flat_map_iter(|(rows, mut rest)| {
+                rows.map(move |node| {
+                    let row = rest.split_off_mut(..(offsets[node + 1] - offsets[node]) as usize);
+                    tidy_row(NodeId(node as u32), row.expect("a part holds its rows"))
+                })
+            })
+            .collect();
+
+        let mut end = 0;
+        for (offset, row) in self.offsets.iter_mut().zip(&kept) {
+            let start = std::mem::replace(offset, end as u64) as usize;
+            self.neighbours.copy_within(start..start + row.len as usize, end);
+            end += row.len as usize;
+        }
+        self.offsets[kept.len()] = end as u64;
+        let self_loops = kept.iter().filter(|row| row.had_loop).count();
+        Repairs { repeats: before - end - self_loops, self_loops, mirrored: 0 }
+    }
+}
+
+/// What is left of a row, at its front.
+struct Kept {
+    len: u32,
+    had_loop: bool,
+}
+
+fn tidy_row(node: NodeId, row: &mut [NodeId]) -> Kept {
+    row.sort_unstable();
+    let (mut len, mut had_loop) = (0, false);
+    for place in 0..row.len() {
+        if row[place] == node {
+            had_loop = true;
+        } else if len == 0 || row[len - 1] != row[place] {
+            row[len] = row[place];
+            len += 1;
+        }
+    }
+    Kept { len: len as u32, had_loop }
+}
+
+fn check_highest(highest: Option<NodeId>, nodes: usize) -> Result<(), AssemblyError> {
+    match highest {
+        Some(id) if id.index() >= nodes => Err(AssemblyError::NoSuchNode { id: id.0, nodes }),
+        _ => Ok(()),
+    }
+}
+
+/// Cuts the rows into `parts` runs of about equally many entries.
+fn split_rows<'a>(
+    offsets: &[u64],
+    mut entries: &'a mut [NodeId],
+    parts: usize,
+) -> Vec<(Range<usize>, &'a mut [NodeId])> {
+    let nodes = offsets.len() - 1;
+    let share = offsets[nodes] / parts as u64 + 1;
+    let boundary = |part: usize| offsets[..nodes].partition_point(|&start| start < part as u64 * share);
+    let cut = |part| {
+        let rows = boundary(part)..boundary(part + 1);
+        let len = (offsets[rows.end] - offsets[rows.start]) as usize;
+        (rows, entries.split_off_mut(..len).expect("the offsets lie within the entries"))
+    };
+    (0..parts).map(cut).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    type Edges = Vec<(NodeId, NodeId)>;
+
+    fn ids(edges: &[(u32, u32)]) -> Edges {
+        edges.iter().map(|&(a, b)| (NodeId(a), NodeId(b))).collect()
+    }
+
+    fn rows_of(nodes: usize, edges: &Edges) -> (Pages<u64>, Pages<NodeId>) {
+        let mut edges = edges.clone();
+        edges.sort_by_key(|edge| edge.0);
+        let offsets: Vec<_> = (0..=nodes).map(|node| edges.partition_point(|e| e.0.index() < node) as u64).collect();
+        let targets: Vec<_> = edges.iter().map(|edge| edge.1).collect();
+        (offsets[..].into(), targets[..].into())
+    }
+
+    #[test]
+    fn repairs_are_counted() {
+        let edges = ids(&[(0, 1), (0, 1), (1, 0), (1, 1), (1, 2)]);
+        let (graph, repairs) = Csr::from_edges(4, edges.into_iter(), Direction::Undirected).unwrap();
+        assert_eq!(graph.pairs().collect::<Edges>(), ids(&[(0, 1), (1, 0), (1, 2), (2, 1)]));
+        assert_eq!(repairs, Repairs { repeats: 1, self_loops: 1, mirrored: 1 });
+    }
+
+    #[test]
+    fn both_builders_agree_with_a_set_of_pairs_on_any_thread_count() {
+        for threads in [1, 3, 8] {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            for (seed, direction) in (0..100).zip([Direction::Directed, Direction::Undirected].into_iter().cycle()) {
+                let key = Key::new(seed);
+                let nodes = 1 + key.with(0).below(30) as usize;
+                let end = |edge, side| NodeId(key.with(side).with(edge).below(nodes as u64) as u32);
+                let edges: Edges = (0..seed * seed / 40).map(|edge| (end(edge, 1), end(edge, 2))).collect();
+                let mut expected: BTreeSet<_> = edges.iter().filter(|(a, b)| a != b).map(|&(a, b)| (b, a)).collect();
+                if direction == Direction::Undirected {
+                    expected.extend(edges.iter().filter(|(a, b)| a != b));
+                }
+                let (offsets, targets) = rows_of(nodes, &edges);
+                let listed = pool.install(|| Csr::from_edges(nodes, edges.iter().copied(), direction)).unwrap();
+                let compressed = pool.install(|| Csr::from_rows(offsets, targets, direction)).unwrap();
+                assert!(listed.0.pairs().eq(expected.iter().copied()), "seed {seed}");
+                assert!(compressed.0.pairs().eq(expected), "seed {seed}");
+                assert_eq!(listed.1, compressed.1);
+            }
+        }
+    }
+
+    #[test]
+    fn clean_symmetric_rows_stay_in_place() {
+        let (offsets, targets) = rows_of(3, &ids(&[(0, 1), (1, 0), (1, 2), (2, 1)]));
+        let address = targets.as_ptr();
+        let (graph, repairs) = Csr::from_rows(offsets, targets, Direction::Undirected).unwrap();
+        assert_eq!((graph.all_neighbours().as_ptr(), repairs), (address, Repairs::default()));
+    }
+
+    #[test]
+    fn unknown_nodes_and_bad_offsets_are_refused() {
+        let edges = ids(&[(0, 2)]);
+        let unknown = AssemblyError::NoSuchNode { id: 2, nodes: 2 };
+        let (offsets, targets) = rows_of(2, &edges);
+        assert_eq!(Csr::from_edges(2, edges.into_iter(), Direction::Directed).unwrap_err(), unknown);
+        assert_eq!(Csr::from_rows(offsets, targets, Direction::Directed).unwrap_err(), unknown);
+        for offsets in [&[][..], &[1, 2], &[0, 3, 2], &[0, 1]] {
+            assert_eq!(check_offsets(offsets, 2), Err(AssemblyError::BadOffsets { entries: 2 }));
+        }
+    }
+}
