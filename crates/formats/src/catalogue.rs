@@ -54,3 +54,14 @@ pub static DATA_SETS: [Manifest; 3] = [
         ],
     },
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_match_in_any_letter_case() {
+        assert_eq!(find("PubMed").map(|manifest| manifest.name), Some("pubmed"));
+        assert!(find("pubmed2").is_none());
+    }
+}

@@ -28,7 +28,8 @@ pub fn from_table(origin: &Origin, values: &[f64], width: usize) -> Result<Label
     for (row, node) in values.chunks(width).zip(0..).filter(|(row, _)| row.iter().all(|&flag| flag >= 0.0)) {
         labels.set(NodeId(node), (0..width).filter(|&class| row[class] == 1.0));
     }
-    Ok(labels)
+    let any_known = (0..labels.nodes() as u32).any(|node| labels.is_known(NodeId(node)));
+    if any_known { Ok(labels) } else { Err(origin.invalid("labels no node: every row has a missing value")) }
 }
 
 /// From each node's class, if it has one.

@@ -37,6 +37,10 @@ impl Parts {
         let mut notes = vec![format!("Read as {format}.")];
         notes.extend(counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}.")));
         notes.extend(remarks);
+        if let Some((Split { train, val, test }, _)) = &split {
+            let empty = [train, val, test].into_iter().zip(ROLES).filter(|(nodes, _)| nodes.is_empty());
+            notes.extend(empty.map(|(_, role)| format!("The split has no {role} nodes.")));
+        }
         let (directed, split) = (direction == Direction::Directed, split.map(|split| split.0));
         Ok(Dataset { graph, train_graph, directed, features, labels, split, notes })
     }

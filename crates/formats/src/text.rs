@@ -55,7 +55,7 @@ impl Row<'_> {
     }
 
     pub fn invalid(&self, cause: String) -> Error {
-        self.origin.invalid(format!("line {} {cause}", self.record.position().map_or(0, csv::Position::line)))
+        self.origin.invalid(format!("row {} (counted from 1) {cause}", self.index + 1))
     }
 }
 
@@ -72,6 +72,10 @@ pub fn for_each_row(path: &Path, mut visit: impl FnMut(Row) -> Result<()>) -> Re
     let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(open(path)?);
     let (mut record, mut index) = (ByteRecord::new(), 0);
     while reader.read_byte_record(&mut record).map_err(|cause| origin.invalid(cause))? {
+        // The parser skips empty lines itself, so a lone empty field was written as `""`, and is a value.
+        if record.len() == 1 && !record[0].is_empty() && record[0].trim_ascii().is_empty() {
+            continue;
+        }
         visit(Row { origin: &origin, record: &record, index })?;
         index += 1;
     }
