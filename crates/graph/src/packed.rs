@@ -39,7 +39,7 @@ pub struct BlockFields {
 impl BlockFields {
     pub const FIELDS: usize = 3;
 
-    pub fn starting_at(first: usize) -> Self {
+    pub const fn starting_at(first: usize) -> Self {
         Self { offsets: Field(first), columns: Field(first + 1), weights: Field(first + 2) }
     }
 }

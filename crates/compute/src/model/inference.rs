@@ -1,0 +1,234 @@
+//! Exact inference, a layer at a time and a chunk of rows at a time. It keeps the results of two layers, for only
+//! the nodes that the wanted ones depend on, and working space for one chunk.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use lazygnn_graph::Operator;
+use lazygnn_graph::packed::{BlockFields, Field};
+
+use super::Model;
+use super::layer::{HopSize, Layer, Operand, Order, Output};
+use crate::{Buffer, Element, Indices, Matrix, Op, Rows, Sparse};
+
+/// The wanted nodes, followed by those one hop away, two hops away and so on.
+pub struct Neighbourhood {
+    pub operator: Arc<Operator>,
+    pub nodes: Field,
+    /// Each node's place in `nodes`.
+    pub positions: Field,
+    /// From the wanted nodes outward, one for each graph layer.
+    pub hops: Vec<HopSize>,
+}
+
+#[derive(Clone, Copy)]
+pub enum FeatureSource {
+    /// Every node's features, by node id.
+    Resident(Matrix),
+    /// The first layer's aggregated input, made earlier.
+    Aggregated(Matrix),
+    /// The first layer's aggregated input, which the host sends in this field one chunk at a time.
+    Streamed(Field),
+    /// The feature rows of all the neighbourhood's nodes.
+    Sparse(BlockFields),
+}
+
+pub struct Pass {
+    pub ops: Vec<Op>,
+    /// The nodes whose aggregated features this pass takes from the host, in place of the neighbourhood's fields.
+    pub streamed: Option<Range<usize>>,
+}
+
+pub struct Inference {
+    pub passes: Vec<Pass>,
+    /// A row for each wanted node.
+    pub logits: Matrix,
+}
+
+/// What a graph layer finds in memory when its turn comes.
+#[derive(Clone, Copy)]
+enum Stored {
+    Features(FeatureSource),
+    Activations(Matrix),
+    /// `positions` is `None` where the messages lie by node id.
+    Messages {
+        messages: Matrix,
+        own_term: Option<Matrix>,
+        positions: Option<Field>,
+    },
+}
+
+struct InferenceWriter<'a> {
+    neighbourhood: &'a Neighbourhood,
+    chunk_rows: usize,
+    passes: Vec<Pass>,
+    ops: Vec<Op>,
+    aggregated: Buffer,
+    unnormalised: Buffer,
+    between_layers: [Buffer; 2],
+    /// Two pairs, which the layers take in turn: activations or messages, and own terms.
+    stores: [[Buffer; 2]; 2],
+}
+
+impl Model {
+    pub fn inference(&self, neighbourhood: &Neighbourhood, features: FeatureSource, chunk_rows: usize) -> Inference {
+        let buffer = || Buffer::new(self.parameters.element);
+        let mut writer = InferenceWriter {
+            neighbourhood,
+            chunk_rows,
+            passes: Vec::new(),
+            ops: Vec::new(),
+            aggregated: buffer(),
+            unnormalised: buffer(),
+            between_layers: [buffer(), buffer()],
+            stores: [[buffer(), buffer()], [buffer(), buffer()]],
+        };
+        let sizes = neighbourhood.hops.iter().rev();
+        let stages: Vec<_> = self.stages().into_iter().map(|range| &self.layers[range]).zip(sizes.copied()).collect();
+        let mut stored = writer.open(&self.layers[0], stages[0].1, features);
+        for (index, &(layers, size)) in stages.iter().enumerate() {
+            let next = stages.get(index + 1).map(|&(layers, size)| (&layers[0], size));
+            stored = writer.stage(layers, size.targets, stored, next, writer.stores[index % 2]);
+        }
+        let Stored::Activations(logits) = stored else { unreachable!("the last layer sends no messages") };
+        writer.end_pass(None);
+        Inference { passes: writer.passes, logits }
+    }
+}
+
+impl InferenceWriter<'_> {
+    fn chunks(&self, rows: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let size = self.chunk_rows;
+        (0..rows).step_by(size).map(move |start| start..rows.min(start + size))
+    }
+
+    fn end_pass(&mut self, streamed: Option<Range<usize>>) {
+        if !self.ops.is_empty() {
+            self.passes.push(Pass { ops: std::mem::take(&mut self.ops), streamed });
+        }
+    }
+
+    fn targets(&self, chunk: &Range<usize>) -> Indices {
+        Indices { field: self.neighbourhood.nodes, skip: chunk.start }
+    }
+
+    fn graph_rows(&self, chunk: &Range<usize>, positions: Option<Field>) -> Sparse {
+        let operator = self.neighbourhood.operator.clone();
+        Sparse::Graph { operator, targets: self.targets(chunk), positions, fanout: None }
+    }
+
+    /// Multiplies the features by the first layer's weights, where that is to come before the aggregation.
+    fn open(&mut self, layer: &Layer, size: HopSize, features: FeatureSource) -> Stored {
+        let [messages, own] = self.stores[1];
+        let own = Matrix::at(own, 0, Rows::Fixed(size.targets), layer.output.columns);
+        let own_term = layer.has_root().then_some(own);
+        let everyone = HopSize { sources: self.neighbourhood.operator.graph.nodes(), ..size };
+        match features {
+            FeatureSource::Sparse(block) => {
+                let messages = Matrix::at(messages, 0, Rows::Fixed(size.sources), layer.output.columns);
+                let rows = Operand::Sparse(Sparse::Block(block));
+                self.ops.push(layer.messages(messages, rows.clone()));
+                self.ops.extend(layer.own_term(own, rows).1);
+                Stored::Messages { messages, own_term, positions: Some(self.neighbourhood.positions) }
+            }
+            FeatureSource::Resident(features) if layer.cheaper_order(everyone) == Order::MultiplyFirst => {
+                let messages = Matrix::at(messages, 0, features.rows, layer.output.columns);
+                self.ops.push(layer.messages(messages, Operand::Dense(features)));
+                for chunk in self.chunks(if layer.has_root() { size.targets } else { 0 }) {
+                    let out = Matrix::at(self.aggregated, 0, Rows::Fixed(chunk.len()), features.columns);
+                    self.ops.push(Op::Gather {
+                        out,
+                        source: features,
+                        rows: Some(self.targets(&chunk)),
+                        dropout: None,
+                    });
+                    self.ops.extend(layer.own_term(own.row_range(chunk.start, chunk.len()), Operand::Dense(out)).1);
+                }
+                Stored::Messages { messages, own_term, positions: None }
+            }
+            _ => Stored::Features(features),
+        }
+    }
+
+    /// One graph layer and the plain layers after it. If the `next` graph layer multiplies first, it does so here,
+    /// while each chunk is in the cache, and the activations are never stored.
+    fn stage(
+        &mut self,
+        layers: &[Layer],
+        rows: usize,
+        input: Stored,
+        next: Option<(&Layer, HopSize)>,
+        stores: [Buffer; 2],
+    ) -> Stored {
+        let sender = next.filter(|&(layer, size)| layer.cheaper_order(size) == Order::MultiplyFirst);
+        let columns = sender.map_or(layers[layers.len() - 1], |(layer, _)| *layer).output.columns;
+        let store = Matrix::at(
+            if next.is_some() { stores[0] } else { Buffer::new(Element::F32) },
+            0,
+            Rows::Fixed(rows),
+            columns,
+        );
+        let own_store = sender.filter(|(layer, _)| layer.has_root() || layer.residual);
+        let own_store = own_store.map(|(layer, size)| (layer, size.targets, Matrix { buffer: stores[1], ..store }));
+        for chunk in self.chunks(rows) {
+            let stored_rows = store.row_range(chunk.start, chunk.len());
+            let activations = self.chunk(layers, input, &chunk, sender.is_none().then_some(stored_rows));
+            if let Some((layer, _)) = sender {
+                self.ops.push(layer.messages(stored_rows, Operand::Dense(activations)));
+            }
+            if let Some((layer, targets, own)) = own_store.filter(|&(_, targets, _)| chunk.start < targets) {
+                let out = own.row_range(chunk.start, chunk.end.min(targets) - chunk.start);
+                let source = activations.with_rows(out.rows);
+                let (_, ops) = layer.own_term(out, Operand::Dense(source));
+                let link_only = ops.is_empty().then_some(Op::Gather { out, source, rows: None, dropout: None });
+                self.ops.extend(ops.into_iter().chain(link_only));
+            }
+            if matches!(input, Stored::Features(FeatureSource::Streamed(_))) {
+                self.end_pass(Some(chunk));
+            }
+        }
+        if sender.is_none() {
+            return Stored::Activations(store);
+        }
+        Stored::Messages {
+            messages: store,
+            own_term: own_store.map(|own| own.2),
+            positions: Some(self.neighbourhood.positions),
+        }
+    }
+
+    /// Takes one chunk of rows through a stage's layers, into `destination` if there is one.
+    fn chunk(&mut self, layers: &[Layer], input: Stored, chunk: &Range<usize>, destination: Option<Matrix>) -> Matrix {
+        let rows = Rows::Fixed(chunk.len());
+        let part = |matrix: Matrix| matrix.row_range(chunk.start, chunk.len());
+        let outputs = layers.iter().enumerate().map(|(index, layer)| {
+            let working = Matrix::at(self.between_layers[index % 2], 0, rows, layer.output.columns);
+            let activations = destination.filter(|_| index + 1 == layers.len()).unwrap_or(working);
+            Output { activations, unnormalised: Matrix { buffer: self.unnormalised, ..working }, dropout: None }
+        });
+        let outputs: Vec<_> = outputs.collect();
+        let (layer, output) = (&layers[0], outputs[0]);
+        let out = Matrix::at(self.aggregated, 0, rows, layer.aggregated_columns());
+        let after = |fill: Op| [vec![fill], layer.transform(output, out)].concat();
+        let ops = match input {
+            Stored::Messages { messages, own_term, positions } => {
+                layer.combine(output, messages, own_term.map(part), self.graph_rows(chunk, positions))
+            }
+            Stored::Activations(source) => {
+                let sparse = self.graph_rows(chunk, Some(self.neighbourhood.positions));
+                after(layer.aggregate(out, source, part(source), None, sparse))
+            }
+            Stored::Features(FeatureSource::Resident(features)) => {
+                after(layer.aggregate(out, features, features, Some(self.targets(chunk)), self.graph_rows(chunk, None)))
+            }
+            Stored::Features(FeatureSource::Aggregated(store)) => layer.transform(output, part(store)),
+            Stored::Features(FeatureSource::Streamed(values)) => after(Op::Load { out, values }),
+            Stored::Features(FeatureSource::Sparse(_)) => unreachable!("sparse features are multiplied first"),
+        };
+        self.ops.extend(ops);
+        for (layer, pair) in layers[1..].iter().zip(outputs.windows(2)) {
+            self.ops.extend(layer.transform(pair[1], pair[0].activations));
+        }
+        outputs[outputs.len() - 1].activations
+    }
+}

@@ -1,0 +1,57 @@
+//! Which field of a step's table holds what.
+
+use lazygnn_graph::packed::{BlockFields, Field, MAX_FIELDS};
+
+/// A block and its transpose.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockLayout {
+    pub forward: BlockFields,
+    pub transposed: BlockFields,
+}
+
+impl BlockLayout {
+    const FIELDS: usize = 2 * BlockFields::FIELDS;
+
+    const fn starting_at(first: usize) -> Self {
+        Self {
+            forward: BlockFields::starting_at(first),
+            transposed: BlockFields::starting_at(first + BlockFields::FIELDS),
+        }
+    }
+}
+
+pub struct Layout;
+
+impl Layout {
+    /// The node ids of the outermost hop's targets, for the whole sample.
+    pub const OUTER_TARGETS: Field = Field(0);
+    /// The outermost hop with node ids for columns, if it is listed.
+    pub const OUTER_BLOCK: BlockFields = BlockFields::starting_at(1);
+    /// Feature rows that the host has aggregated.
+    pub const AGGREGATED: Field = Field(4);
+    pub const LABELS: Field = Field(5);
+    /// They sum to one.
+    pub const LOSS_WEIGHTS: Field = Field(6);
+    /// Sparse feature rows of the step's last level, and of the one before.
+    pub const SOURCE_FEATURES: BlockLayout = BlockLayout::starting_at(7);
+    pub const TARGET_FEATURES: BlockLayout = BlockLayout::starting_at(7 + BlockLayout::FIELDS);
+    pub const MAX_HOPS: usize = (MAX_FIELDS - Self::FIRST_LEVEL - 1) / Self::HOP_FIELDS;
+
+    const FIRST_LEVEL: usize = 7 + 2 * BlockLayout::FIELDS;
+    const HOP_FIELDS: usize = 1 + BlockLayout::FIELDS;
+
+    /// A word for each of the step's nodes at `level`. If the step takes only part of the sample, it is the node's
+    /// number in the sample.
+    pub const fn level(level: usize) -> Field {
+        Field(Self::FIRST_LEVEL + level * Self::HOP_FIELDS)
+    }
+
+    /// From level `hop + 1` to level `hop`.
+    pub const fn block(hop: usize) -> BlockLayout {
+        BlockLayout::starting_at(Self::level(hop).0 + 1)
+    }
+
+    pub const fn fields(hops: usize) -> usize {
+        Self::level(hops).0 + 1
+    }
+}

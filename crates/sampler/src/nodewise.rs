@@ -1,0 +1,83 @@
+//! Samplers in which each node chooses among its own neighbours.
+
+use lazygnn_graph::{Draw, Key, NodeId, Operator};
+
+use crate::sampler::{Context, Scratch, Strategy};
+use crate::{Block, OuterHop};
+
+/// Every training node, with every neighbour.
+pub struct Full;
+
+impl Strategy for Full {
+    fn seeds(&self, context: &Context, _: u64, _: &mut Scratch, seeds: &mut Vec<(NodeId, f32)>) {
+        seeds.extend(context.settings.train.iter().map(|&seed| (seed, 1.0)));
+    }
+
+    fn rows(&self, operator: &Operator, _: usize, _: Key, targets: &[NodeId], _: &mut Scratch, block: &mut Block) {
+        block.add_rows(operator, targets, |block, target| {
+            operator.visit_row(target, |source, value| block.push(source, value))
+        });
+    }
+
+    fn repeats_rows(&self) -> bool {
+        true
+    }
+
+    fn deferred(&self, _: usize) -> Option<OuterHop> {
+        Some(OuterHop::Deferred { fanout: None })
+    }
+}
+
+/// GraphSAGE's: a fixed number of neighbours, without replacement.
+pub struct Neighbor {
+    pub fanout: Vec<usize>,
+}
+
+impl Strategy for Neighbor {
+    fn rows(
+        &self,
+        operator: &Operator,
+        hop: usize,
+        key: Key,
+        targets: &[NodeId],
+        scratch: &mut Scratch,
+        block: &mut Block,
+    ) {
+        let draw = Draw { fanout: self.fanout[hop], key };
+        block.add_rows(operator, targets, |block, target| {
+            operator.visit_drawn(target, draw, &mut scratch.chosen, |source, value| block.push(source, value));
+        });
+    }
+
+    fn rows_are_independent(&self) -> bool {
+        true
+    }
+
+    fn deferred(&self, hop: usize) -> Option<OuterHop> {
+        Some(OuterHop::Deferred { fanout: Some(self.fanout[hop]) })
+    }
+}
+
+/// LABOR: each source has one random number for all targets, so that they tend to keep the same sources.
+pub struct Labor {
+    pub fanout: Vec<usize>,
+}
+
+impl Strategy for Labor {
+    fn rows(&self, operator: &Operator, hop: usize, key: Key, targets: &[NodeId], _: &mut Scratch, block: &mut Block) {
+        block.add_rows(operator, targets, |block, target| {
+            let probability = (self.fanout[hop] as f32 / operator.graph.degree(target) as f32).min(1.0);
+            operator.visit_row(target, |source, value| {
+                if source == target {
+                    block.push(source, value);
+                } else if key.with(source.0.into()).unit() < probability {
+                    block.push(source, value / probability);
+                }
+            });
+        });
+    }
+
+    fn rows_are_independent(&self) -> bool {
+        true
+    }
+}
