@@ -13,6 +13,8 @@ use crate::{Buffer, Element, Matrix, Op};
 pub enum Error {
     #[error("cannot start the compute threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
+    #[error(transparent)]
+    Cuda(#[from] lazygnn_transfer::Error),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

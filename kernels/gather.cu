@@ -1,0 +1,37 @@
+// Copies of rows. A thread moves one octet.
+#include "epilogue.cuh"
+
+struct Arguments {
+    Matrix out, source;
+    Indices rows;
+    Dropout dropout;
+    u32 values_field;
+};
+
+template <class Copy> INLINE void for_own_octet(const Frame& frame, const Matrix& out, Copy copy) {
+    const u64 index = u64(blockIdx.x) * THREADS + threadIdx.x;
+    const u32 octets = out.columns / 8;
+    const u64 row = index / octets;
+    if (row < out.rows(frame)) copy(u32(row), u32(index - row * octets) * 8);
+}
+
+KERNEL(gather, 8) {
+    for_own_octet(frame, args.out, [&](u32 row, u32 column) {
+        Octet octet = args.source.load(args.rows.at(frame, row), column);
+        if (args.dropout.is_present()) drop(octet, args.dropout, frame, row, column);
+        args.out.store(row, column, octet);
+    });
+}
+
+KERNEL(load, 8) {
+    for_own_octet(frame, args.out, [&](u32 row, u32 column) {
+        const float* values = frame.array<float>(args.values_field) + u64(row) * args.out.columns + column;
+        Octet octet;
+        if (u64(values) % 16 == 0) {
+            octet = load_octet<4, ReadOnly>(values);
+        } else {
+            FOR_OCTET(i) octet[i] = __ldg(values + i);
+        }
+        args.out.store(row, column, octet);
+    });
+}
