@@ -59,6 +59,13 @@ impl Labels {
         set && self.is_known(node)
     }
 
+    /// None for an unlabelled node.
+    pub fn classes_of(&self, node: NodeId) -> impl Iterator<Item = usize> {
+        let class = self.words(node).first().map_or(0, |&class| class as usize);
+        let candidates = if self.multi_label { 0..self.classes } else { class..class + 1 };
+        candidates.filter(move |&class| self.has(node, class))
+    }
+
     pub fn words_per_node(&self) -> usize {
         if self.multi_label { self.classes.div_ceil(32) } else { 1 }
     }

@@ -42,6 +42,10 @@ impl Selection for LadiesDraw<'_> {
 }
 
 impl Strategy for Ladies {
+    fn seconds_a_neighbour(&self) -> f64 {
+        6e-9
+    }
+
     fn rows(
         &self,
         operator: &Operator,

@@ -53,6 +53,10 @@ impl Strategy for Neighbor {
         true
     }
 
+    fn seconds_a_neighbour(&self) -> f64 {
+        0.0
+    }
+
     fn deferred(&self, hop: usize) -> Option<OuterHop> {
         Some(OuterHop::Deferred { fanout: Some(self.fanout[hop]) })
     }

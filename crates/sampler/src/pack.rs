@@ -16,6 +16,10 @@ use crate::{Block, BlockLayout, Error, Layout, LocalId, OuterHop, Sample};
 pub struct Table(pub Vec<Span>);
 
 impl Table {
+    pub fn empty(hops: usize) -> Self {
+        Self(vec![Span::default(); Layout::fields(hops)])
+    }
+
     pub fn len_of(&self, field: Field) -> usize {
         self.0[field.0].len
     }
@@ -83,7 +87,7 @@ impl Packer {
     /// Starts a batch with what all its steps share. The table has no hops yet.
     pub fn begin(&mut self, sample: &Sample, words: &mut Vec<u32>) -> Result<Table, Error> {
         words.clear();
-        let (mut table, outer) = (Table(vec![Span::default(); Layout::fields(0)]), sample.depth() - 1);
+        let (mut table, outer) = (Table::empty(0), sample.depth() - 1);
         let targets = sample.nodes(outer);
         table.set(Layout::OUTER_TARGETS, append(words, targets));
         if sample.outer_hop() == OuterHop::Listed {

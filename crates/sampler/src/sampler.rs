@@ -11,6 +11,9 @@ use crate::seeds::Epochs;
 use crate::subgraph::Subgraph;
 use crate::{Block, LocalId, Weighting};
 
+const SECONDS_A_ROW: f64 = 40e-9;
+const SECONDS_AN_ENTRY: f64 = 8e-9;
+
 #[derive(Clone, Debug)]
 pub enum Kind {
     Full,
@@ -83,6 +86,11 @@ pub(crate) trait Strategy: Send + Sync {
         block: &mut Block,
     );
 
+    /// The time spent on each of a target's neighbours, kept or not.
+    fn seconds_a_neighbour(&self) -> f64 {
+        1e-9
+    }
+
     /// Whether a node has the same row at every hop, so that one growing block serves them all.
     fn repeats_rows(&self) -> bool {
         false
@@ -153,6 +161,8 @@ pub struct Sample {
     depth: usize,
     outer_hop: OuterHop,
     outer_key: Key,
+    seeds_drawn: usize,
+    effort: f64,
 }
 
 impl Sample {
@@ -169,6 +179,16 @@ impl Sample {
     /// Not yet normalised.
     pub fn loss_weights(&self) -> &[f32] {
         &self.loss_weights
+    }
+
+    /// With any that [`Sampler::draw`] then left out.
+    pub fn seeds_drawn(&self) -> usize {
+        self.seeds_drawn
+    }
+
+    /// An estimate of the seconds that one thread took to draw it, from its size alone.
+    pub fn effort(&self) -> f64 {
+        self.effort
     }
 
     pub fn depth(&self) -> usize {
@@ -223,6 +243,8 @@ impl Sampler {
             depth,
             outer_hop: OuterHop::Listed,
             outer_key: Key::default(),
+            seeds_drawn: 0,
+            effort: 0.0,
         };
         Workspace { sample, seeds: Vec::new(), scratch: Scratch::new(nodes) }
     }
@@ -240,6 +262,7 @@ impl Sampler {
         let Context { operator, settings } = &self.context;
         seeds.clear();
         self.strategy.seeds(&self.context, index, scratch, seeds);
+        (sample.seeds_drawn, sample.effort) = (seeds.len(), SECONDS_A_ROW * seeds.len() as f64);
         if self.strategy.rows_are_independent() {
             seeds.truncate(used_seeds);
         }
@@ -260,7 +283,12 @@ impl Sampler {
             }
             let which = hop.min(sample.blocks.len() - 1);
             let block = &mut sample.blocks[which];
-            self.strategy.rows(operator, hop, key(hop), &sample.numbering.ids()[block.rows()..], scratch, block);
+            let (targets, entries_before) = (&sample.numbering.ids()[block.rows()..], block.weights.len());
+            self.strategy.rows(operator, hop, key(hop), targets, scratch, block);
+            let neighbours: usize = targets.iter().map(|&target| operator.graph.degree(target)).sum();
+            sample.effort += SECONDS_A_ROW * targets.len() as f64
+                + SECONDS_AN_ENTRY * (block.weights.len() - entries_before) as f64
+                + self.strategy.seconds_a_neighbour() * neighbours as f64;
             if form == OuterHop::Numbered {
                 let Block { sources, columns, .. } = block;
                 sample.numbering.insert_all(&sources[columns.len()..], |number| columns.push(LocalId(number)));

@@ -1,0 +1,108 @@
+//! A model of how long work takes. Choices come from it and not from the clock, so that they repeat.
+
+use lazygnn_compute::{Precision, Work};
+
+use crate::Options;
+use crate::hardware::Hardware;
+use crate::options::{Config, Recycle};
+use crate::schedule::Recycling;
+
+/// Validation is spaced to take this share of the steps' time, which leaves room for the final scoring in a fifth.
+const VALIDATION_SHARE: f64 = 0.125;
+/// The pinned copy rate of PCIe 4.
+const COPY_BYTES_A_SECOND: f64 = 22e9;
+/// How fast one sampler thread writes a batch's words.
+const PACKED_BYTES_A_SECOND: f64 = 1.5e9;
+/// Each further use of a seed and its fixed neighbours is worth this much of a fresh one.
+const WORTH_OF_A_REUSE: f64 = 0.35;
+/// Recycling has to promise this much, since the model is rough and `off` is safe.
+const WORTHWHILE_SPEED_UP: f64 = 1.3;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Machine {
+    flops: f64,
+    bytes_a_second: f64,
+    seconds_an_operation: f64,
+}
+
+impl Machine {
+    /// One core with wide vectors.
+    pub const CORE: Self = Self { flops: 200e9, bytes_a_second: 30e9, seconds_an_operation: 5e-6 };
+
+    /// What runs the steps: the GPU, or one of the CPU's cores.
+    pub fn of(hardware: &Hardware, precision: Precision) -> Self {
+        let Some(gpu) = &hardware.gpu else { return Self::CORE };
+        let multiprocessors = gpu.info.multiprocessors as f64;
+        let flops_each = match precision {
+            Precision::F32 => 0.2e12,
+            Precision::Tf32 => 1e12,
+            Precision::Bf16 => 2e12,
+        };
+        Self { flops: multiprocessors * flops_each, bytes_a_second: multiprocessors * 15e9, seconds_an_operation: 3e-6 }
+    }
+
+    pub fn seconds(self, work: Work) -> f64 {
+        work.flops / self.flops + work.bytes / self.bytes_a_second + work.operations as f64 * self.seconds_an_operation
+    }
+}
+
+/// The seconds that one batch costs each stage, on one thread or on the GPU.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchCost {
+    pub sampling: f64,
+    pub copying: f64,
+    /// The first layer's aggregation, which recycled steps share.
+    pub aggregating: f64,
+    pub step: f64,
+}
+
+impl BatchCost {
+    pub fn new(sampling: f64, batch_bytes: usize, aggregating: f64, step: f64) -> Self {
+        let bytes = batch_bytes as f64;
+        Self {
+            sampling: sampling + bytes / PACKED_BYTES_A_SECOND,
+            copying: bytes / COPY_BYTES_A_SECOND,
+            aggregating,
+            step,
+        }
+    }
+
+    /// The wall time of a step when each batch is used `uses` times: that of the slowest stage.
+    fn step_time(self, uses: f64, hardware: &Hardware) -> f64 {
+        let (sampling, computing) = (self.sampling / uses, self.aggregating / uses + self.step);
+        let samplers = sampling / hardware.sampler_threads as f64;
+        match hardware.gpu {
+            Some(_) => samplers.max(self.copying / uses).max(computing),
+            None => samplers.max((sampling + computing) / hardware.threads as f64),
+        }
+    }
+}
+
+/// `--recycle auto`: recycles as far as the time saved on each step outweighs the steps added.
+pub fn choose_recycling(
+    cost: BatchCost,
+    options: &Options,
+    config: &Config,
+    population: usize,
+    hardware: &Hardware,
+) -> Recycling {
+    let time_to_learn = |uses: u64| {
+        let worth = 1.0 + WORTH_OF_A_REUSE * (uses - 1) as f64;
+        cost.step_time(uses as f64, hardware) * uses as f64 / worth
+    };
+    let uses = (1..=8).min_by(|&a, &b| time_to_learn(a).total_cmp(&time_to_learn(b))).unwrap_or(1);
+    if time_to_learn(1) < WORTHWHILE_SPEED_UP * time_to_learn(uses) {
+        return Recycling::off(config.batch_size);
+    }
+    let usual = Recycling::asked(Recycle::Period(1), options, config.batch_size, population);
+    let groups = usual.size.div_ceil(config.batch_size) as u64;
+    let cap = options.recycle_max.unwrap_or(uses * groups);
+    // Early steps move the weights furthest, so they start at half the period.
+    Recycling { mode: Recycle::Period((cap / 2).clamp(1, u32::MAX.into()) as u32), cap, ..usual }
+}
+
+/// Steps between validations that take `validation` seconds, on the machine for which `cost` was worked out.
+pub fn validation_interval(validation: f64, cost: BatchCost, config: &Config, fixed_batch: bool) -> u64 {
+    let step = cost.step + if fixed_batch { 0.0 } else { cost.aggregating / config.recycling.cap as f64 };
+    ((validation / (VALIDATION_SHARE * step)).ceil() as u64).clamp(1, config.steps)
+}

@@ -1,0 +1,67 @@
+//! Refusing options that cannot work, before any data is read.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use lazygnn_sampler::Layout;
+
+use super::{Options, Recycle};
+use crate::Result;
+use crate::error::require;
+
+const MAX_HIDDEN: usize = 1 << 14;
+const MAX_COUNT: usize = u32::MAX as usize;
+const MAX_STEPS: u64 = 1 << 40;
+const MAX_THREADS: usize = 4096;
+
+fn within<T: PartialOrd + Display>(flag: &str, value: Option<T>, range: RangeInclusive<T>) -> Result<()> {
+    let Some(value) = value else { return Ok(()) };
+    require!(range.contains(&value), "--{flag} must be from {} to {}, not {value}", range.start(), range.end());
+    Ok(())
+}
+
+impl Options {
+    pub fn check(&self) -> Result<()> {
+        within("layers", self.layers, 1..=Layout::MAX_HOPS)?;
+        within("hidden", self.hidden, 1..=MAX_HIDDEN)?;
+        within("dropout", self.dropout, 0.0..=0.99)?;
+        within("batch-size", self.batch_size, 1..=MAX_COUNT)?;
+        within("layer-size", self.layer_size, 1..=MAX_COUNT)?;
+        within("walk-length", self.walk_length, 1..=1000)?;
+        within("recycle-growth", self.recycle_growth, 1.0..=100.0)?;
+        within("recycle-max", self.recycle_max, 1..=MAX_STEPS)?;
+        within("recycle-size", self.recycle_size, self.batch_size.unwrap_or(1)..=MAX_COUNT)?;
+        within("steps", self.steps, 1..=MAX_STEPS)?;
+        within("epochs", self.epochs, 0.000001..=1e9)?;
+        within("patience", self.patience, 0..=MAX_STEPS)?;
+        within("target-f1", self.target_f1, 0.0..=1.0)?;
+        within("eval-every", self.eval_every, 0..=MAX_STEPS)?;
+        within("lr", self.lr, 0.0..=1e12)?;
+        within("weight-decay", self.weight_decay, 0.0..=1e6)?;
+        within("threads", self.threads, 1..=MAX_THREADS)?;
+        within("sampler-threads", self.sampler_threads, 1..=MAX_THREADS)?;
+
+        require!(self.steps.is_none() || self.epochs.is_none(), "give steps or epochs, not both");
+        if let Some(hops) = self.fanout.as_ref().map(|fanout| fanout.0.len()).filter(|&hops| hops > 1) {
+            require!(
+                hops <= Layout::MAX_HOPS,
+                "--fanout has {hops} counts, but a model has at most {} layers",
+                Layout::MAX_HOPS
+            );
+            let layers = self.layers.unwrap_or(hops);
+            require!(
+                hops == layers,
+                "--fanout has {hops} counts for {layers} layers; give one for each, or one for all"
+            );
+        }
+        let needs_scores = self.target_f1.is_some() || self.patience.is_some_and(|patience| patience > 0);
+        require!(
+            !needs_scores || self.eval_every != Some(0),
+            "--target-f1 and --patience need validation, which --eval-every 0 turns off"
+        );
+        if let (Some(Recycle::Period(period)), Some(cap)) = (self.recycle, self.recycle_max) {
+            require!(u64::from(period) <= cap, "--recycle {period} is above --recycle-max {cap}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! Training options. Each is declared once, here, and is both a flag and a key of a `--config` file.
+
+mod check;
+mod config;
+pub(crate) mod defaults;
+mod values;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::config::Config;
+pub use self::values::*;
+use crate::{Error, Result};
+
+/// What the user asked for. Whatever is left out follows from the data and the hardware.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[command(allow_negative_numbers = true)]
+pub struct Options {
+    /// `demo`, a public data set (`cora`, `citeseer`, `pubmed`), or a folder or file of data
+    pub data: Option<PathBuf>,
+
+    /// The kind of layer
+    #[arg(long, help_heading = "Model", ignore_case = true)]
+    pub model: Option<ModelKind>,
+    /// Graph layers
+    #[arg(long, help_heading = "Model", value_name = "N")]
+    pub layers: Option<usize>,
+    /// Width of the hidden layers
+    #[arg(long, help_heading = "Model", value_name = "N")]
+    pub hidden: Option<usize>,
+    /// Share of each layer's input that is zeroed in training
+    #[arg(long, help_heading = "Model", value_name = "RATE")]
+    pub dropout: Option<f64>,
+    /// Normalisation before each ReLU
+    #[arg(long, help_heading = "Model", ignore_case = true)]
+    pub norm: Option<Norm>,
+    /// Add each hidden layer's input to its output
+    #[arg(long, help_heading = "Model", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub residual: Option<bool>,
+    /// How a GCN normalises the adjacency matrix
+    #[arg(long, help_heading = "Model", ignore_case = true)]
+    pub adjacency: Option<Adjacency>,
+
+    /// How each batch's nodes are drawn
+    #[arg(long, help_heading = "Sampling", ignore_case = true)]
+    pub sampler: Option<SamplerKind>,
+    /// Seeds in each step (B); for subgraph samplers, nodes
+    #[arg(long, help_heading = "Sampling", value_name = "B")]
+    pub batch_size: Option<usize>,
+    /// Neighbours of each node at each hop, from the seeds outward, such as 15,10,5
+    #[arg(long, help_heading = "Sampling", value_name = "LIST")]
+    pub fanout: Option<Fanout>,
+    /// Nodes that a layer-wise sampler draws at each hop, for every B seeds
+    #[arg(long, help_heading = "Sampling", value_name = "N")]
+    pub layer_size: Option<usize>,
+    /// Steps in each walk of `saint-walk`
+    #[arg(long, help_heading = "Sampling", value_name = "N")]
+    pub walk_length: Option<usize>,
+    /// Give layer-wise and subgraph samplers unbiased weights, which have far more variance
+    #[arg(long, help_heading = "Sampling", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub unbiased: Option<bool>,
+
+    /// Steps on the first sample (R), or `auto`, `off`, or `adaptive` to recycle while the next sample is not ready
+    #[arg(long, help_heading = "Recycling", value_name = "R")]
+    pub recycle: Option<Recycle>,
+    /// Each sample is kept this many times as long as the one before (ρ)
+    #[arg(long, help_heading = "Recycling", value_name = "RHO")]
+    pub recycle_growth: Option<f64>,
+    /// The most steps on one sample
+    #[arg(long, help_heading = "Recycling", value_name = "STEPS")]
+    pub recycle_max: Option<u64>,
+    /// Seeds in each sample (S)
+    #[arg(long, help_heading = "Recycling", value_name = "S")]
+    pub recycle_size: Option<usize>,
+
+    /// Optimiser steps
+    #[arg(long, help_heading = "Length", value_name = "N", conflicts_with = "epochs")]
+    pub steps: Option<u64>,
+    /// Passes over the training nodes
+    #[arg(long, help_heading = "Length", value_name = "N")]
+    pub epochs: Option<f64>,
+    /// Stop after this many validations without a better score; 0 never does
+    #[arg(long, help_heading = "Length", value_name = "N")]
+    pub patience: Option<u64>,
+    /// Stop when validation reaches this F1, from 0 to 1
+    #[arg(long, help_heading = "Length", value_name = "F1")]
+    pub target_f1: Option<f64>,
+    /// Steps between validations; 0 turns off all scoring
+    #[arg(long, help_heading = "Length", value_name = "STEPS")]
+    pub eval_every: Option<u64>,
+
+    /// How gradients change the weights
+    #[arg(long, help_heading = "Optimiser", ignore_case = true)]
+    pub optimizer: Option<OptimizerKind>,
+    /// Learning rate
+    #[arg(long, help_heading = "Optimiser", value_name = "RATE")]
+    pub lr: Option<f64>,
+    /// L2 penalty on every parameter
+    #[arg(long, help_heading = "Optimiser", value_name = "RATE")]
+    pub weight_decay: Option<f64>,
+
+    /// `given`, `full` (train on all but the validation and test nodes), or shares such as 0.6,0.2,0.2
+    #[arg(long, help_heading = "Data")]
+    pub split: Option<SplitChoice>,
+    /// Train on only the edges between training nodes; on when the data has a training graph
+    #[arg(long, help_heading = "Data", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub inductive: Option<bool>,
+    /// Send messages only from an edge's first node to its second
+    #[arg(long, help_heading = "Data", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub directed: Option<bool>,
+    /// `standard` gives each column mean 0 and deviation 1; `row` scales each row to sum 1
+    #[arg(long, help_heading = "Data", ignore_case = true)]
+    pub scale_features: Option<ScaleFeatures>,
+    /// Whether the first layer multiplies features as a dense or a sparse matrix
+    #[arg(long, help_heading = "Data", ignore_case = true)]
+    pub feature_layout: Option<FeatureLayout>,
+
+    /// `auto`, `cpu`, `cuda` or `cuda:N`
+    #[arg(long, help_heading = "Hardware")]
+    pub device: Option<Device>,
+    /// `auto` is bf16 on a GPU and f32 on the CPU
+    #[arg(long, help_heading = "Hardware", ignore_case = true)]
+    pub precision: Option<PrecisionChoice>,
+    /// Threads for loading, and for computing on the CPU
+    #[arg(long, help_heading = "Hardware", value_name = "N")]
+    pub threads: Option<usize>,
+    /// Threads that draw samples
+    #[arg(long, help_heading = "Hardware", value_name = "N")]
+    pub sampler_threads: Option<usize>,
+    /// Where a GPU run keeps dense features; `auto` is the device when they fit
+    #[arg(long, help_heading = "Hardware", ignore_case = true)]
+    pub features_on: Option<FeaturesOn>,
+    /// The most GPU memory to plan for, such as 8GiB
+    #[arg(long, help_heading = "Hardware", value_name = "SIZE")]
+    pub device_memory: Option<Bytes>,
+
+    /// Seeds the weights, the samples, dropout and a random split
+    #[arg(long, help_heading = "Output", value_name = "N")]
+    pub seed: Option<u32>,
+    /// The run folder, which must be new or empty [default: a new one under ./runs]
+    #[arg(long, help_heading = "Output", value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Write the stages' timeline as Chrome trace JSON, for Perfetto
+    #[arg(long, help_heading = "Output", value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let invalid = |cause: &dyn std::fmt::Display| Error::Invalid(format!("{}: {cause}", path.display()));
+        let text = std::fs::read_to_string(path).map_err(|cause| invalid(&cause))?;
+        toml::from_str(&text).map_err(|cause| invalid(&cause))
+    }
+
+    /// These options, with `fallback`'s wherever they are silent.
+    pub fn or(self, mut fallback: Self) -> Result<Self> {
+        // Both say how long to train, so either one overrides the other.
+        if self.steps.is_some() || self.epochs.is_some() {
+            (fallback.steps, fallback.epochs) = (None, None);
+        }
+        let merge = || -> std::result::Result<Self, Box<dyn std::error::Error>> {
+            let mut table = toml::Table::try_from(fallback)?;
+            table.extend(toml::Table::try_from(self)?);
+            Ok(table.try_into()?)
+        };
+        merge().map_err(|cause| Error::Invalid(format!("cannot combine the options: {cause}")))
+    }
+}

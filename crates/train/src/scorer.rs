@@ -1,0 +1,179 @@
+//! Exact logits for a set of nodes, at the cost of only their receptive field.
+
+use std::sync::Arc;
+
+use lazygnn_compute::model::{self, Architecture, FeatureSource, HopSize, Inference, Model};
+use lazygnn_compute::{Backend, Footprint, Frame, Matrix, Op, ProgramId, Rows, Slot, Sparse, Work};
+use lazygnn_graph::packed::append;
+use lazygnn_graph::{Key, NodeId, Operator};
+use lazygnn_sampler::{Layout, Neighbourhood, Table, pack_features};
+
+use crate::Result;
+use crate::data::{Data, FeatureRows};
+use crate::host_features::HostAggregator;
+use crate::metrics::Logits;
+
+/// The working space of one chunk of rows: within a CPU's last cache, or enough to fill a GPU.
+pub const CPU_CHUNK_BYTES: usize = 12 << 20;
+pub const GPU_CHUNK_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Scoring<'a> {
+    pub model: &'a Model,
+    pub operator: &'a Arc<Operator>,
+    /// Dense features, if the back end holds them.
+    pub features: Option<Matrix>,
+    pub chunk_bytes: usize,
+}
+
+/// A scorer that has not been given memory yet.
+pub struct ScorerPlan<'a> {
+    data: &'a Data,
+    wanted: &'a [NodeId],
+    /// The targets of the first layer.
+    outer_targets: Vec<NodeId>,
+    words: Vec<u32>,
+    table: Table,
+    /// Fills the kept first-layer input, once.
+    setup: Vec<Op>,
+    inference: Inference,
+    streaming: Option<(Architecture, Sparse)>,
+}
+
+impl<'a> ScorerPlan<'a> {
+    /// The first layer's aggregated input is kept between calls if it takes at most `spare_bytes`.
+    pub fn new(scoring: Scoring<'_>, data: &'a Data, wanted: &'a [NodeId], spare_bytes: usize) -> Result<Self> {
+        let Scoring { model, operator, features, chunk_bytes } = scoring;
+        let depth = model.architecture().depth;
+        let around = Neighbourhood::new(&operator.graph, wanted, depth);
+        let (mut words, mut table) = (Vec::new(), Table::empty(0));
+        let targets = around.levels[depth - 1];
+        table.set(Layout::OUTER_TARGETS, append(&mut words, &around.nodes[..targets]));
+        table.set(Layout::level(0), append(&mut words, &around.positions(&operator.graph)));
+        let size = |hop| HopSize {
+            sources: around.levels[hop + 1],
+            targets: around.levels[hop],
+            entries: around.entries[hop],
+        };
+        let neighbourhood = model::Neighbourhood {
+            operator: operator.clone(),
+            nodes: Layout::OUTER_TARGETS,
+            positions: Layout::level(0),
+            hops: (0..depth).map(size).collect(),
+        };
+
+        let rows = Sparse::Graph {
+            operator: operator.clone(),
+            targets: Layout::OUTER_TARGETS.into(),
+            positions: None,
+            fanout: None,
+        };
+        let store = model.input_store(Rows::Fixed(targets));
+        let (mut setup, mut streaming) = (Vec::new(), None);
+        let source = match (&data.features, features) {
+            (FeatureRows::Sparse(sparse), _) => {
+                table.set_block(Layout::SOURCE_FEATURES.forward, pack_features(&mut words, sparse, &around.nodes)?);
+                FeatureSource::Sparse(Layout::SOURCE_FEATURES.forward)
+            }
+            (_, Some(features)) if store.end(&[]) * store.element().bytes() <= spare_bytes => {
+                setup = model.aggregate_features(store, features, Layout::OUTER_TARGETS, rows);
+                FeatureSource::Aggregated(store)
+            }
+            (_, Some(features)) => FeatureSource::Resident(features),
+            (_, None) => {
+                streaming = Some((model.architecture(), rows));
+                FeatureSource::Streamed(Layout::AGGREGATED)
+            }
+        };
+        let first_columns = if data.features.sparse().is_some() { 0 } else { store.columns };
+        let row_bytes = 4 * (first_columns + 3 * model.architecture().hidden);
+        let inference = model.inference(&neighbourhood, source, (chunk_bytes / row_bytes).max(1));
+        let mut outer_targets = around.nodes;
+        outer_targets.truncate(if streaming.is_some() { targets } else { 0 });
+        Ok(Self { data, wanted, outer_targets, words, table, setup, inference, streaming })
+    }
+
+    /// Of each call after the first.
+    pub fn work(&self) -> Work {
+        let passes = self.inference.passes.iter();
+        passes.fold(Work::default(), |work, pass| work + Work::of(&pass.ops, &self.table.0, &self.words))
+    }
+
+    /// Adds its buffers to `footprint`, and returns the size of its node lists.
+    pub fn add_to(&self, footprint: &mut Footprint) -> usize {
+        footprint.add(&self.setup, &self.table.0);
+        self.inference.passes.iter().for_each(|pass| footprint.add(&pass.ops, &self.table.0));
+        4 * self.words.len()
+    }
+
+    pub fn load<B: Backend>(self, backend: &mut B) -> Result<Scorer<'a, B>> {
+        let Self { data, wanted, outer_targets, mut words, table, setup, inference, streaming } = self;
+        let mut slot = backend.new_slot()?;
+        slot.fill(&mut words)?;
+        slot.send()?;
+        let setup = (!setup.is_empty()).then(|| backend.load(setup, &table.0)).transpose()?;
+        let mut passes = Vec::new();
+        for pass in inference.passes {
+            passes.push((backend.load(pass.ops, &table.0)?, pass.streamed));
+        }
+        let stream = match (streaming, &data.features) {
+            (Some((architecture, rows)), FeatureRows::Dense(features)) => Some(Stream {
+                host: HostAggregator::new(architecture, features, rows)?,
+                slot: backend.new_slot()?,
+                words,
+                outer_targets,
+            }),
+            _ => None,
+        };
+        Ok(Scorer { data, wanted, slot, table, setup, passes, logits: inference.logits, stream })
+    }
+}
+
+pub struct Scorer<'a, B: Backend> {
+    data: &'a Data,
+    wanted: &'a [NodeId],
+    slot: B::Slot,
+    table: Table,
+    setup: Option<ProgramId>,
+    passes: Vec<(ProgramId, Option<std::ops::Range<usize>>)>,
+    logits: Matrix,
+    stream: Option<Stream<B>>,
+}
+
+/// Brings aggregated features from the host a chunk at a time.
+struct Stream<B: Backend> {
+    host: HostAggregator,
+    slot: B::Slot,
+    words: Vec<u32>,
+    outer_targets: Vec<NodeId>,
+}
+
+impl<'a, B: Backend> Scorer<'a, B> {
+    /// With the weights that the back end holds now.
+    pub fn logits(&mut self, backend: &mut B) -> Result<Logits<'a>> {
+        let frame = Frame { spans: &self.table.0, key: Key::default(), step: 0 };
+        if let Some(setup) = self.setup.take() {
+            backend.run(setup, &mut self.slot, frame)?;
+            backend.unload(setup)?;
+        }
+        for (program, streamed) in &self.passes {
+            let (Some(chunk), Some(Stream { host, slot, words, outer_targets })) = (streamed, &mut self.stream) else {
+                backend.run(*program, &mut self.slot, frame)?;
+                continue;
+            };
+            let mut table = Table::empty(0);
+            words.clear();
+            table.set(Layout::OUTER_TARGETS, append(words, &outer_targets[chunk.clone()]));
+            host.append(words, &mut table, frame.key)?;
+            slot.fill(words)?;
+            slot.send()?;
+            backend.run(*program, slot, Frame { spans: &table.0, ..frame })?;
+        }
+        Ok(Logits { values: backend.read(self.logits)?, nodes: self.wanted, labels: &self.data.labels })
+    }
+
+    pub fn unload(self, backend: &mut B) -> Result<()> {
+        let mut programs = self.setup.into_iter().chain(self.passes.into_iter().map(|pass| pass.0));
+        Ok(programs.try_for_each(|program| backend.unload(program))?)
+    }
+}

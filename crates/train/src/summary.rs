@@ -1,0 +1,69 @@
+//! What a run reports, as it goes and at its end.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ClassScores;
+use crate::options::{Device, PrecisionChoice};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub step: u64,
+    pub steps: u64,
+    /// Training and validation so far.
+    pub seconds: f64,
+    pub loss: Option<f32>,
+    pub val_f1: Option<f64>,
+}
+
+/// The busy time of each stage. That of sampling is summed over its threads.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct StageSeconds {
+    pub sample: f64,
+    pub transfer: f64,
+    pub compute: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    AllSteps,
+    Patience,
+    TargetReached,
+    Diverged,
+}
+
+/// `summary.json`, and the output of `--json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub format_version: u32,
+    pub steps: u64,
+    pub fresh_samples: u64,
+    pub ending: Ending,
+    /// The step whose weights were saved and scored.
+    pub best_step: u64,
+    pub startup_seconds: f64,
+    pub train_seconds: f64,
+    pub eval_seconds: f64,
+    pub seconds_to_target: Option<f64>,
+    pub stage_seconds: StageSeconds,
+    pub final_loss: Option<f32>,
+    pub val_f1: Option<f64>,
+    pub test_f1: Option<f64>,
+    pub test_macro_f1: Option<f64>,
+    pub test_auc: Option<f64>,
+    pub test_classes: Option<Vec<ClassScores>>,
+    pub device: Device,
+    pub precision: PrecisionChoice,
+    pub peak_host_mb: f64,
+    pub peak_device_mb: f64,
+    pub run_dir: PathBuf,
+}
+
+/// The most memory that this process has held, in MiB.
+pub fn peak_host_mb() -> f64 {
+    let unit = if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };
+    let usage = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_SELF);
+    usage.map_or(0.0, |usage| usage.max_rss() as f64 * unit / f64::from(1 << 20))
+}
