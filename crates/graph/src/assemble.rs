@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::weights::check_weights;
 use crate::{Csr, Key, NodeId, Pages};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,12 @@ pub enum AssemblyError {
     NoSuchNode { id: u32, nodes: usize },
     #[error("the row offsets do not rise from 0 to the number of entries, {entries}")]
     BadOffsets { entries: usize },
+    #[error("a row does not list other nodes of the graph in ascending order")]
+    BadRow,
+    #[error("the graph is said to be undirected, but an edge lacks its mirror")]
+    NotSymmetric,
+    #[error("each edge must have a positive, finite weight")]
+    BadWeights,
 }
 
 /// Checks that `offsets` cut `entries` values into rows.
@@ -62,7 +69,7 @@ impl Csr {
         direction: Direction,
     ) -> Result<(Self, Repairs), AssemblyError> {
         check_offsets(&offsets, targets.len())?;
-        let mut graph = Self { offsets, neighbours: targets };
+        let mut graph = Self { offsets, neighbours: targets, weights: None };
         let mut repairs = Repairs::default();
         if !graph.par_node_ids().all(|node| graph.row_is_valid(node)) {
             check_highest(graph.neighbours.par_iter().copied().max(), graph.nodes())?;
@@ -76,6 +83,28 @@ impl Csr {
         Ok((graph, repairs))
     }
 
+    /// A graph from the arrays of another, which are checked and neither changed nor copied.
+    pub fn from_parts(
+        offsets: Pages<u64>,
+        neighbours: Pages<NodeId>,
+        weights: Option<Pages<f32>>,
+        direction: Direction,
+    ) -> Result<Self, AssemblyError> {
+        check_offsets(&offsets, neighbours.len())?;
+        let graph = Self { offsets, neighbours, weights };
+        match graph.weights() {
+            Some(weights) if weights.len() != graph.entries() => return Err(AssemblyError::BadWeights),
+            weights => check_weights(weights.unwrap_or_default().iter().copied())?,
+        }
+        if !graph.par_node_ids().all(|node| graph.row_is_valid(node)) {
+            return Err(AssemblyError::BadRow);
+        }
+        if direction == Direction::Undirected && !graph.is_symmetric() {
+            return Err(AssemblyError::NotSymmetric);
+        }
+        Ok(graph)
+    }
+
     /// A small undirected graph from its edges, each given once or more. Panics if an end is not below `nodes`.
     pub fn undirected(nodes: usize, edges: impl IntoIterator<Item = (u32, u32)>) -> Self {
         let edges: Vec<_> = edges.into_iter().map(|(a, b)| (NodeId(a), NodeId(b))).collect();
@@ -84,12 +113,18 @@ impl Csr {
 
     /// The graph with every edge turned round.
     pub fn reversed(&self) -> Self {
-        Self::grouped(self.nodes(), self.pairs().map(|(row, column)| (column, row)))
+        let mut graph = Self::grouped(self.nodes(), self.pairs().map(|(row, column)| (column, row)));
+        graph.weights = self.weights().map(|_| graph.map_entries(|row, column| self.weight(column, row)));
+        graph
     }
 
     /// The row and column of every entry, in order.
     fn pairs(&self) -> impl Iterator<Item = (NodeId, NodeId)> + Clone + Sync {
-        let rows = (0..self.nodes() as u32).map(NodeId);
+        self.pairs_in(0..self.nodes())
+    }
+
+    pub(crate) fn pairs_in(&self, rows: Range<usize>) -> impl Iterator<Item = (NodeId, NodeId)> + Clone + Sync {
+        let rows = rows.map(|row| NodeId(row as u32));
         rows.flat_map(|row| self.neighbours(row).iter().map(move |&column| (row, column)))
     }
 
@@ -148,7 +183,7 @@ impl Csr {
                 }
             });
         });
-        Self { offsets, neighbours }
+        Self { offsets, neighbours, weights: None }
     }
 
     /// Sorts the rows, and drops repeats and self loops in place.
@@ -205,11 +240,11 @@ fn check_highest(highest: Option<NodeId>, nodes: usize) -> Result<(), AssemblyEr
 }
 
 /// Cuts the rows into `parts` runs of about equally many entries.
-fn split_rows<'a>(
+pub(crate) fn split_rows<'a, T>(
     offsets: &[u64],
-    mut entries: &'a mut [NodeId],
+    mut entries: &'a mut [T],
     parts: usize,
-) -> Vec<(Range<usize>, &'a mut [NodeId])> {
+) -> Vec<(Range<usize>, &'a mut [T])> {
     let nodes = offsets.len() - 1;
     let share = offsets[nodes] / parts as u64 + 1;
     let boundary = |part: usize| offsets[..nodes].partition_point(|&start| start < part as u64 * share);

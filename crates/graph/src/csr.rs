@@ -22,6 +22,7 @@ impl NodeId {
 pub struct Csr {
     pub(crate) offsets: Pages<u64>,
     pub(crate) neighbours: Pages<NodeId>,
+    pub(crate) weights: Option<Pages<f32>>,
 }
 
 impl Csr {
@@ -41,6 +42,12 @@ impl Csr {
     /// Every row, end to end.
     pub fn all_neighbours(&self) -> &[NodeId] {
         &self.neighbours[..self.entries()]
+    }
+
+    /// A positive, finite weight for each of [`Self::all_neighbours`]. `None` stands for all ones.
+    #[inline(always)]
+    pub fn weights(&self) -> Option<&[f32]> {
+        self.weights.as_deref()
     }
 
     #[inline(always)]
@@ -78,6 +85,8 @@ impl Csr {
         (0..self.nodes()).for_each(|node| offsets[node + 1] += offsets[node]);
         let mut neighbours = Pages::zeroed(offsets[self.nodes()] as usize);
         neighbours.iter_mut().zip(self.node_ids().flat_map(kept)).for_each(|(slot, source)| *slot = *source);
-        Self { offsets, neighbours }
+        let mut graph = Self { offsets, neighbours, weights: None };
+        graph.weights = self.weights().map(|_| graph.map_entries(|row, column| self.weight(row, column)));
+        graph
     }
 }

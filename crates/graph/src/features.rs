@@ -43,6 +43,11 @@ impl DenseFeatures {
         Self { rows, width, values: Pages::zeroed(rows * padded(width)) }
     }
 
+    /// `None` unless `values` holds `rows` padded rows.
+    pub fn from_padded(rows: usize, width: usize, values: Pages<f32>) -> Option<Self> {
+        (rows.checked_mul(padded(width)) == Some(values.len())).then_some(Self { rows, width, values })
+    }
+
     pub fn from_fn(rows: usize, width: usize, value: impl Fn(usize, usize) -> f32) -> Self {
         let mut features = Self::zeroed(rows, width);
         for (row, values) in features.values.chunks_mut(padded(width)).enumerate() {

@@ -22,6 +22,24 @@ impl Labels {
         Self { classes, multi_label: true, words: vec![0; nodes * classes.div_ceil(32)], known: vec![false; nodes] }
     }
 
+    /// `None` unless `words` holds the words of each node in `known`, and names only the `classes`.
+    pub fn from_parts(classes: usize, multi_label: bool, words: Vec<u32>, known: Vec<bool>) -> Option<Self> {
+        let labels = Self { classes, multi_label, words, known };
+        let width = labels.words_per_node();
+        let fits = |words: &[u32]| match multi_label {
+            true => classes.is_multiple_of(32) || words[width - 1] >> (classes % 32) == 0,
+            false => (words[0] as usize) < classes,
+        };
+        let sized = width > 0 && labels.words.len() == labels.nodes() * width;
+        let valid = |(words, &known): (&[u32], &bool)| if known { fits(words) } else { words.iter().all(|&w| w == 0) };
+        (sized && labels.words.chunks(width).zip(&labels.known).all(valid)).then_some(labels)
+    }
+
+    /// Every node's words, and whether each node is labelled.
+    pub fn parts(&self) -> (&[u32], &[bool]) {
+        (&self.words, &self.known)
+    }
+
     /// Labels `node` with `classes`, of which single-label data takes exactly one.
     pub fn set(&mut self, node: NodeId, classes: impl IntoIterator<Item = usize>) {
         let start = node.index() * self.words_per_node();
@@ -50,6 +68,10 @@ impl Labels {
 
     pub fn is_known(&self, node: NodeId) -> bool {
         self.known[node.index()]
+    }
+
+    pub fn known_nodes(&self) -> impl Iterator<Item = NodeId> {
+        (0..self.nodes() as u32).map(NodeId).filter(|&node| self.is_known(node))
     }
 
     pub fn has(&self, node: NodeId, class: usize) -> bool {

@@ -1,13 +1,15 @@
 //! Storage for large arrays that are read at random.
 
 use std::alloc::{Layout, handle_alloc_error};
+use std::fs::File;
+use std::io;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
-/// A zeroed, page-aligned array on huge pages where the system has them. Pages cost nothing until touched.
+/// A page-aligned array, on huge pages where the system has them. Pages cost nothing until touched.
 pub struct Pages<T> {
     map: MmapMut,
     element: PhantomData<T>,
@@ -21,6 +23,17 @@ impl<T: Pod> Pages<T> {
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         Self { map, element: PhantomData }
+    }
+
+    /// The whole values in `file`, copied on write: a change stays in this process.
+    ///
+    /// # Safety
+    /// Nothing may change or shorten the file while the array lives.
+    pub unsafe fn mapped(file: &File) -> io::Result<Self> {
+        let len = file.metadata()?.len() as usize / size_of::<T>() * size_of::<T>();
+        // SAFETY: the caller answers for the file.
+        let map = unsafe { MmapOptions::new().len(len).no_reserve_swap().map_copy(file) }?;
+        Ok(Self { map, element: PhantomData })
     }
 }
 
