@@ -23,6 +23,17 @@ KERNEL(gather, 8) {
     });
 }
 
+KERNEL(copy, 8) {
+    for_own_octet(frame, args.source, [&](u32 row, u32 column) {
+        const u32 to = args.rows.at(frame, row);
+        if (args.source.is_f32()) {
+            args.out.store<4>(to, column, args.source.load<4>(row, column));
+        } else {
+            args.out.store(to, column, args.source.load(row, column));
+        }
+    });
+}
+
 KERNEL(load, 8) {
     for_own_octet(frame, args.out, [&](u32 row, u32 column) {
         const float* values = frame.array<float>(args.values_field) + u64(row) * args.out.columns + column;

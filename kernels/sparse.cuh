@@ -39,19 +39,23 @@ struct Sparse {
 struct Row {
     const Frame& frame;
     const Listed& block;
-    u32 index, first = 0, count = 0;
+    const u32* columns;
+    const float* weights;
+    u32 index, count = 0;
 
     INLINE Row(const Frame& frame, const Sparse& sparse, const Group&, u32 index, bool exists)
-        : frame(frame), block(sparse.listed), index(index) {
-        if (!exists) return;
+        : frame(frame), block(sparse.listed), columns(frame.array(block.columns_field)),
+          weights(frame.array<float>(block.weights_field)), index(index) {
         const u32* offsets = frame.array(block.offsets_field) + index;
-        first = __ldg(offsets), count = __ldg(offsets + 1) - first;
+        if (!exists) return;
+        const u32 first = __ldg(offsets);
+        count = __ldg(offsets + 1) - first, columns += first, weights += first;
     }
 
     INLINE Entry entry(const Group&, u32 place, bool exists) const {
         if (!exists) return {NONE, 0};
-        const u32 column = __ldg(frame.array(block.columns_field) + first + place);
-        const float weight = __ldg(frame.array<float>(block.weights_field) + first + place);
+        const u32 column = __ldg(columns + place);
+        const float weight = __ldg(weights + place);
         const Dropout& dropout = block.dropout;
         if (!dropout.is_present()) return {column, weight};
         const u32 mask_row = block.transposed ? column : index, mask_column = block.transposed ? index : column;

@@ -6,7 +6,6 @@
 #include "epilogue.cuh"
 #include "sparse.cuh"
 
-constexpr u32 ORDINARY_ENTRIES = 128;
 // Source rows in flight for each lane: 128 bytes. No group has fewer lanes.
 constexpr int BATCH = 16 / ELEMENT;
 
@@ -45,8 +44,11 @@ struct Slab {
 
     // Entries `first` to `first + count` of each group's row. The warp's groups keep step, so that they can shuffle.
     INLINE Octet sum(const Row& row, u32 first, u32 count) const {
-        const u32 longest = __reduce_max_sync(WHOLE_WARP, count), row_bytes = args.source.stride * ELEMENT;
-        const char* source = args.source.at(0, column(), ELEMENT);
+        const u32 longest = __reduce_max_sync(WHOLE_WARP, count);
+        // Shuffling these with the lane itself hides their origin. Otherwise the compiler saves three registers by
+        // working them out again before every load.
+        const u32 row_bytes = group.from_lane(args.source.stride * ELEMENT, group.lane);
+        const u64 source = group.from_lane(u64(args.source.at(0, column(), ELEMENT)), group.lane);
         const u32 source_limit = has_column() ? NONE : 0;
         Octet total = {};
 #pragma unroll 1
@@ -58,7 +60,8 @@ struct Slab {
 #pragma unroll
                 for (int n = 0; n < BATCH; n++) {
                     const u32 source_row = group.from_lane(own.source, lane + n);
-                    if (source_row < source_limit) stored[n].read(source + u64(source_row) * row_bytes, ReadOnly());
+                    const void* address = reinterpret_cast<const void*>(source + u64(source_row) * row_bytes);
+                    if (source_row < source_limit) stored[n].read(address, ReadOnly());
                 }
 #pragma unroll
                 for (int n = 0; n < BATCH; n++) {
@@ -128,6 +131,8 @@ KERNEL(spmm, RESIDENT_BLOCKS) {
 }
 
 #else
+
+constexpr u32 ORDINARY_ENTRIES = 128;
 
 KERNEL(spmm, RESIDENT_BLOCKS) {
     const Group group(args.lanes);

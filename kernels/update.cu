@@ -10,6 +10,7 @@ KERNEL(update, 4) {
     const u32 column = (blockIdx.x * THREADS + threadIdx.x) * 8;
     if (column >= args.weights.columns) return;
     Octet weights = args.weights.load<4>(0, column), direction = args.gradients.load<4>(0, column);
+    for (u32 part = 1; part < args.gradients.fixed_rows; part++) direction += args.gradients.load<4>(part, column);
     float rate = args.learning_rate;
     const bool is_adam = args.mean.data;
     Octet mean = {}, variance = {};

@@ -28,6 +28,8 @@ const TILES: [Tile; 4] = [
     Tile { rows: 64, columns: 64, stages: 4, resident: 3 },
     Tile { rows: 32, columns: 64, stages: 6, resident: 3 },
 ];
+/// Without tensor cores, a thread holds far more operands for the same tile.
+const F32_TILES: [Tile; 2] = [Tile { resident: 2, ..TILES[2] }, Tile { resident: 2, ..TILES[3] }];
 
 impl Tile {
     fn count(self, rows: usize, columns: usize) -> usize {
@@ -42,8 +44,7 @@ fn most_splits(rows: usize, columns: usize, multiprocessors: usize) -> usize {
 
 /// A tile's time goes with the bytes that it moves through shared memory, and the busiest multiprocessor ends last.
 fn best_tile(precision: Precision, rows: usize, columns: usize, splits: usize, multiprocessors: usize) -> Tile {
-    // Without tensor cores, the operands of the larger tiles would not fit in registers.
-    let tiles = if precision == Precision::F32 { &TILES[2..] } else { &TILES[..] };
+    let tiles = if precision == Precision::F32 { &F32_TILES[..] } else { &TILES[..] };
     let time =
         |tile: &Tile| (tile.count(rows, columns) * splits).div_ceil(multiprocessors) * (tile.rows + tile.columns);
     tiles.iter().copied().min_by_key(time).expect("there are tiles")

@@ -68,6 +68,7 @@ impl Planner<'_> {
                     continue;
                 }
                 Op::Gather { out, source, rows, dropout } => vec![self.gather(out, source, rows, dropout)],
+                Op::Copy { out, source, to_rows } => vec![self.copy(out, source, to_rows)],
                 Op::Load { out, values } => vec![self.load(out, values)],
                 Op::Spmm { out, ref sparse, source, epilogue } => self.spmm(out, sparse, source, epilogue),
                 Op::Gemm { out, a, b, product, epilogue } => self.gemm(out, a, b, product, epilogue),

@@ -39,6 +39,13 @@ impl Planner<'_> {
         self.launch(GATHER, c"gather", self.octet_blocks(out, THREADS), THREADS, args)
     }
 
+    pub(super) fn copy(&self, out: Matrix, source: Matrix, to_rows: Option<Field>) -> Launch {
+        assert_eq!((out.columns, out.element()), (source.columns, source.element()), "copy into {out:?} of {source:?}");
+        let rows = to_rows.map(Indices::from).into();
+        let args = arguments::Gather { out: self.view(out), source: self.view(source), rows, ..Default::default() };
+        self.launch(GATHER, c"copy", self.octet_blocks(source, THREADS), THREADS, args)
+    }
+
     pub(super) fn load(&self, out: Matrix, values: Field) -> Launch {
         let args = arguments::Gather { out: self.working(out), values_field: field(values), ..Default::default() };
         self.launch(GATHER, c"load", self.octet_blocks(out, THREADS), THREADS, args)
