@@ -24,6 +24,12 @@ pub enum Op {
         rows: Option<Indices>,
         dropout: Option<Dropout>,
     },
+    /// `out[to_rows[i]] = source[i]`, or `out[i]` without `to_rows`, which are distinct. Both may be f32.
+    Copy {
+        out: Matrix,
+        source: Matrix,
+        to_rows: Option<Field>,
+    },
     /// Copies rows of f32 values, which lie end to end in the batch, into `out`.
     Load {
         out: Matrix,
@@ -155,6 +161,7 @@ pub struct Loss {
 #[derive(Clone, Copy, Debug)]
 pub struct Update {
     pub weights: Matrix,
+    /// It may have several rows, which are summed.
     pub gradients: Matrix,
     /// Receives the new weights in bf16, when that is the working element.
     pub working_copy: Option<Matrix>,
@@ -207,7 +214,9 @@ impl Op {
     pub fn matrices(&self) -> Vec<Matrix> {
         let with = |own: &[Matrix], more: &[Option<Matrix>]| own.iter().chain(more.iter().flatten()).copied().collect();
         match *self {
-            Op::Gather { out, source, .. } | Op::ColumnSums { out, source } => vec![out, source],
+            Op::Gather { out, source, .. } | Op::Copy { out, source, .. } | Op::ColumnSums { out, source } => {
+                vec![out, source]
+            }
             Op::Load { out, .. } => vec![out],
             Op::Spmm { out, source, epilogue, .. } => with(&[out, source], &epilogue.matrices()),
             Op::Gemm { out, a, b, epilogue, .. } => with(&[out, a, b], &epilogue.matrices()),

@@ -45,7 +45,7 @@ impl Work {
                 let entries = entries(sparse, out.rows.count(spans), spans, words);
                 (0.0, entries * (source.columns * source.element().bytes() + 8) as f64 + bytes(out))
             }
-            Op::Gather { out, .. } => (0.0, 2.0 * bytes(out)),
+            Op::Gather { out, .. } | Op::Copy { source: out, .. } => (0.0, 2.0 * bytes(out)),
             _ => (0.0, op.matrices().into_iter().map(bytes).sum()),
         };
         Self { flops, bytes, operations: 1 }

@@ -14,6 +14,8 @@ pub enum Normalisation {
     Row,
     /// The mean over a node's neighbours, without the node.
     NeighbourMean,
+    /// `A + I`
+    Sum,
 }
 
 /// `P[v, u] = row_scale[v] * column_scale[u]` for each neighbour `u` of `v`, and for `u = v` with self loops.
@@ -39,6 +41,7 @@ impl Operator {
             (Normalisation::Symmetric, degree) => (degree + 1.0).sqrt().recip(),
             (Normalisation::Row, degree) => (degree + 1.0).recip(),
             (Normalisation::NeighbourMean, degree) => degree.max(1.0).recip(),
+            (Normalisation::Sum, _) => 1.0,
         };
         let row_scale: Vec<f32> = graph.par_node_ids().map(scale).collect();
         let column_scale = (normalisation == Normalisation::Symmetric).then(|| row_scale.clone());

@@ -189,6 +189,7 @@ fn architecture(config: &Config, data: &Data) -> Architecture {
         depth: config.layers,
         layer_norm: config.norm == Norm::Layer,
         residual: config.residual,
+        classifiers: false,
     }
 }
 

@@ -68,7 +68,7 @@ impl Programs {
                 sources: Rows::Of(sources),
                 targets: Rows::Of(targets),
                 block: pair(block),
-                order: model.cheaper_order(hop, size),
+                order: model.cheaper_order(hop, size), history: None,
             }
         };
         let hops: Vec<_> = (0..recipe.step_hops()).rev().map(hop).collect();
@@ -86,7 +86,7 @@ impl Programs {
             weight_decay: config.weight_decay as f32,
         };
         let capacity = capacity(&probe.contents.groups, recipe.is_fixed);
-        Self { aggregate, step: model.step(input, &hops, objective, training), losses, capacity }
+        Self { aggregate, step: [model.gradient(input, &hops, objective, training.dropout), vec![model.update(training)]].concat(), losses, capacity }
     }
 
     pub fn cost(&self, machine: Machine, probe: &Probe) -> BatchCost {

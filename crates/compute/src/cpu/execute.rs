@@ -30,9 +30,12 @@ impl<'a> Executor<'a> {
                 let dropout = dropout.map(|dropout| (dropout, self.frame.key));
                 rows::gather(self.output(out), self.input(source), rows.map(|rows| self.indices(rows)), dropout);
             }
+            Op::Copy { out, source, to_rows } => {
+                rows::copy(self.output(out), self.input(source), to_rows.map(|rows| self.field(rows)));
+            }
             Op::Load { out, values } => {
                 let out = self.output(out);
-                rows::gather(out, View::over(self.field(values), out.rows, out.columns), None, None);
+                rows::copy(out, View::over(self.field(values), out.rows, out.columns), None);
             }
             Op::Spmm { out, ref sparse, source, epilogue } => {
                 spmm::multiply(&self.sink(out, epilogue), &self.sparse(sparse), self.input(source));

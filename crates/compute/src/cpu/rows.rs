@@ -33,6 +33,13 @@ pub fn gather(out: ViewMut, source: View, rows: Option<&[u32]>, dropout: Option<
     );
 }
 
+pub fn copy(out: ViewMut, source: View, to_rows: Option<&[u32]>) {
+    for_each_row(&source, |row| {
+        // SAFETY: each row goes to one task, and no two to the same place.
+        unsafe { out.row_mut(to_rows.map_or(row, |rows| rows[row] as usize)) }.copy_from_slice(source.row(row));
+    });
+}
+
 pub fn column_sums(out: ViewMut, source: View, scratch: &Scratch) {
     let parts = (source.rows * source.columns / (4 * TASK_VALUES)).clamp(1, SUM_PARTS);
     let sum = |sums: &mut [f32], rows: View| {

@@ -2,16 +2,26 @@
 
 use rayon::prelude::*;
 
+use super::epilogue::add;
 use super::simd::vectorised;
-use super::view::{TASK_VALUES, View, ViewMut, pieces};
+use super::view::{View, ViewMut, pieces};
 use crate::{Optimiser, Update};
+
+const TASK: usize = 8192;
 
 /// `moments` are Adam's mean and variance. Without them this is SGD.
 pub fn step(update: &Update, weights: ViewMut, gradients: View, moments: Option<[ViewMut; 2]>, step: u64) {
     let Update { learning_rate, weight_decay, .. } = *update;
     let [mean_correction, deviation_correction] = Optimiser::corrections(step);
-    pieces(weights.columns, TASK_VALUES).for_each(|range| {
-        let gradients = &gradients.row(0)[range.clone()];
+    pieces(weights.columns, TASK).for_each(|range| {
+        let mut gradient_sums = [0.0; TASK];
+        let parts = gradients.window(0..gradients.rows, range.clone());
+        let gradients = if parts.rows == 1 {
+            parts.row(0)
+        } else {
+            (0..parts.rows).for_each(|part| add(&mut gradient_sums, parts.row(part)));
+            &gradient_sums
+        };
         // SAFETY: each range goes to one task, and the matrices do not overlap.
         let (weights, moments) = unsafe {
             let moments = moments.as_ref().map(|both| both.each_ref().map(|moment| moment.segment(0, range.clone())));

@@ -83,9 +83,9 @@ impl Model {
             between_layers: [buffer(), buffer()],
             stores: [[buffer(), buffer()], [buffer(), buffer()]],
         };
-        let sizes = neighbourhood.hops.iter().rev();
-        let stages: Vec<_> = self.stages().into_iter().map(|range| &self.layers[range]).zip(sizes.copied()).collect();
-        let mut stored = writer.open(&self.layers[0], stages[0].1, features);
+        let layers = self.predicting_layers();
+        let stages: Vec<_> = layers.iter().map(Vec::as_slice).zip(neighbourhood.hops.iter().rev().copied()).collect();
+        let mut stored = writer.open(&layers[0][0], stages[0].1, features);
         for (index, &(layers, size)) in stages.iter().enumerate() {
             let next = stages.get(index + 1).map(|&(layers, size)| (&layers[0], size));
             stored = writer.stage(layers, size.targets, stored, next, writer.stores[index % 2]);
@@ -161,13 +161,9 @@ impl InferenceWriter<'_> {
         stores: [Buffer; 2],
     ) -> Stored {
         let sender = next.filter(|&(layer, size)| layer.cheaper_order(size) == Order::MultiplyFirst);
-        let columns = sender.map_or(layers[layers.len() - 1], |(layer, _)| *layer).output.columns;
-        let store = Matrix::at(
-            if next.is_some() { stores[0] } else { Buffer::new(Element::F32) },
-            0,
-            Rows::Fixed(rows),
-            columns,
-        );
+        let last = sender.map_or(&layers[layers.len() - 1], |(layer, _)| layer);
+        let buffer = if sender.is_some() || last.activated { stores[0] } else { Buffer::new(Element::F32) };
+        let store = Matrix::at(buffer, 0, Rows::Fixed(rows), last.output.columns);
         let own_store = sender.filter(|(layer, _)| layer.has_root() || layer.residual);
         let own_store = own_store.map(|(layer, size)| (layer, size.targets, Matrix { buffer: stores[1], ..store }));
         for chunk in self.chunks(rows) {

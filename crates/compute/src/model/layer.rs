@@ -1,6 +1,6 @@
 //! One layer's forward pass, in the pieces that training and inference both put together.
 
-use super::Width;
+use super::architecture::Width;
 use super::parameters::Parameter;
 use crate::{Dropout, Epilogue, Indices, Matrix, Op, Product, Sparse};
 
@@ -104,6 +104,13 @@ impl Layer {
         Parameter { value: part(self.weights.value), gradient: part(self.weights.gradient) }
     }
 
+    /// The same layer, with its gradients written elsewhere.
+    pub fn with_gradients(&self, moved: impl Fn(Matrix) -> Matrix) -> Self {
+        let moved = |parameter: Parameter| Parameter { gradient: moved(parameter.gradient), ..parameter };
+        let norm = self.norm.map(|norm| Norm { scale: moved(norm.scale), shift: moved(norm.shift) });
+        Self { weights: moved(self.weights), bias: moved(self.bias), norm, ..*self }
+    }
+
     pub fn cheaper_order(&self, size: HopSize) -> Order {
         let (input, output) = (self.input.columns as f64, self.output.columns as f64);
         let cost = |rows: usize, width: f64| rows as f64 * input * output + SPARSE_COST * size.entries as f64 * width;
@@ -119,7 +126,7 @@ impl Layer {
     /// Aggregating first, the first half. The targets' own rows are `own[own_rows]`.
     pub fn aggregate(&self, out: Matrix, source: Matrix, own: Matrix, own_rows: Option<Indices>, sparse: Sparse) -> Op {
         let sum = Op::Spmm { out: self.neighbour_columns(out), sparse, source, epilogue: Epilogue::default() };
-        if !self.keeps_own_rows() {
+        if !self.keeps_own_rows() || (own_rows.is_none() && self.own_columns(out) == own) {
             return sum;
         }
         let copy = Op::Gather { out: self.own_columns(out), source: own, rows: own_rows, dropout: None };

@@ -1,5 +1,9 @@
 //! Models, written once as lists of operations for any back end.
 
+mod architecture;
+mod backward;
+mod forward;
+mod greedy;
 mod inference;
 mod layer;
 mod parameters;
@@ -7,96 +11,68 @@ mod step;
 
 use std::ops::Range;
 
+use lazygnn_graph::Key;
 use lazygnn_graph::packed::Field;
-use lazygnn_graph::{Key, padded};
 
+pub use self::architecture::{Architecture, LayerKind};
+pub use self::forward::{BlockPair, History, Hop, Input, Workspace};
+pub use self::greedy::{Part, Stores};
 pub use self::inference::{FeatureSource, Inference, Neighbourhood, Pass};
+use self::layer::Layer;
 pub use self::layer::{HopSize, Order};
-use self::layer::{Layer, Propagation};
-use self::parameters::{Initial, Parameters};
+use self::parameters::Parameters;
 pub use self::parameters::{Tensor, TensorMismatch};
-pub use self::step::{BlockPair, Hop, Input, Objective, Training};
+pub use self::step::{Objective, Training};
 use crate::{Backend, Element, Matrix, Op, Result, Rows, Sparse};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LayerKind {
-    /// `P H W + b`
-    Gcn,
-    /// `H W_root + P H W + b`
-    Sage,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Architecture {
-    pub kind: LayerKind,
-    pub features: usize,
-    pub hidden: usize,
-    pub classes: usize,
-    /// The number of graph layers.
-    pub depth: usize,
-    pub layer_norm: bool,
-    /// Adds a layer's input to its output, before the normalisation, where both are hidden activations.
-    pub residual: bool,
-}
-
+/// A clone shares its weights with the original.
+#[derive(Clone)]
 pub struct Model {
     architecture: Architecture,
-    /// From the features to the logits.
-    layers: Vec<Layer>,
+    /// From the features to the seeds.
+    stages: Vec<Stage>,
     parameters: Parameters,
 }
 
-/// A layer's width and that of its padded rows.
-#[derive(Clone, Copy, Debug)]
-struct Width {
-    values: usize,
-    columns: usize,
+/// A graph layer, with the layers after it that need no neighbours.
+#[derive(Clone)]
+struct Stage {
+    layers: Vec<Layer>,
+    /// Its own classifier, for the layer-wise methods. Only the last stage's predicts.
+    classifier: Option<Layer>,
+    parameters: Range<usize>,
 }
 
-impl Width {
-    /// Outputs fill whole AVX-512 vectors.
-    fn of_output(values: usize) -> Self {
-        Self { values, columns: values.next_multiple_of(16) }
+impl Stage {
+    fn with_classifier(&self) -> Vec<Layer> {
+        self.layers.iter().copied().chain(self.classifier).collect()
     }
 }
 
 impl Model {
     /// `element` is the working element of the back end that will run it.
     pub fn new(architecture: Architecture, element: Element) -> Self {
-        let Architecture { kind, features, hidden, classes, depth, layer_norm, residual } = architecture;
         let mut parameters = Parameters::new(element);
-        let mut input = Width { values: features, columns: padded(features) };
-        let mut layers = Vec::new();
-        for index in 0..depth {
-            let activated = index + 1 < depth;
-            let output = Width::of_output(if activated { hidden } else { classes });
-            // The names are those of PyTorch Geometric's modules.
-            let name = |part: &str| format!("convs.{index}.{part}");
-            let (propagation, weights, bias) = match kind {
-                LayerKind::Gcn => (Propagation::Neighbours, vec![name("lin.weight")], name("bias")),
-                LayerKind::Sage => (
-                    Propagation::RootAndNeighbours,
-                    vec![name("lin_r.weight"), name("lin_l.weight")],
-                    name("lin_l.bias"),
-                ),
-            };
-            layers.push(Layer {
-                propagation,
-                input,
-                output,
-                weights: parameters.weights(weights, input, output),
-                bias: parameters.row(bias, output, Initial::Zero),
-                norm: (layer_norm && activated).then(|| parameters.norm(&format!("norms.{index}"), output)),
-                activated,
-                residual: residual && activated && index > 0,
-            });
-            input = output;
-        }
-        Self { architecture, layers, parameters }
+        Self { architecture, stages: architecture.stages(&mut parameters), parameters }
     }
 
     pub fn architecture(&self) -> Architecture {
         self.architecture
+    }
+
+    /// The first `depth` graph layers, predicting through the classifier of the last.
+    pub fn truncated(&self, depth: usize) -> Self {
+        let architecture = Architecture { depth, ..self.architecture };
+        Self { architecture, stages: self.stages[..depth].to_vec(), parameters: self.parameters.clone() }
+    }
+
+    /// The model that ends at the last hidden layer, if there is one.
+    pub fn without_output_layer(&self) -> Option<Self> {
+        let mut model = self.clone();
+        let last = model.stages.last_mut()?;
+        last.classifier.take().or_else(|| last.layers.pop());
+        let depth = self.architecture.depth - usize::from(last.layers.is_empty());
+        (depth > 0).then(|| model.truncated(depth))
     }
 
     pub fn parameter_count(&self) -> usize {
@@ -116,9 +92,9 @@ impl Model {
         backend.read(self.parameters.master(self.parameters.all()))
     }
 
-    /// What the last step computed, laid out as the weights are.
-    pub fn gradients(&self, backend: &mut impl Backend) -> Result<Vec<f32>> {
-        backend.read(self.parameters.gradients(self.parameters.all()))
+    /// Where [`Self::gradient`] leaves its result, laid out as the weights are.
+    pub fn gradients(&self) -> Matrix {
+        self.parameters.gradients(self.parameters.all())
     }
 
     /// The padded array as PyTorch would hold it.
@@ -132,28 +108,27 @@ impl Model {
 
     /// The cheaper order for the graph layer at `hop`, counted from the seeds.
     pub fn cheaper_order(&self, hop: usize, size: HopSize) -> Order {
-        self.layers[self.stages()[self.architecture.depth - 1 - hop].start].cheaper_order(size)
+        self.stages[self.architecture.depth - 1 - hop].layers[0].cheaper_order(size)
     }
 
     /// A new matrix for the first layer's aggregated input.
     pub fn input_store(&self, rows: Rows) -> Matrix {
-        Matrix::new(self.parameters.element, rows, self.layers[0].aggregated_columns())
+        Matrix::new(self.parameters.element, rows, self.stages[0].layers[0].aggregated_columns())
+    }
+
+    /// A new matrix with a row of hidden activations for each of `nodes`.
+    pub fn hidden_store(&self, nodes: usize) -> Matrix {
+        Matrix::new(self.parameters.element, Rows::Fixed(nodes), self.architecture.hidden_width().columns)
     }
 
     /// Fills `store` for the nodes in `targets`. It does not depend on the weights, so it is done once for a sample.
     pub fn aggregate_features(&self, store: Matrix, features: Matrix, targets: Field, sparse: Sparse) -> Vec<Op> {
-        vec![self.layers[0].aggregate(store, features, features, Some(targets.into()), sparse)]
+        vec![self.stages[0].layers[0].aggregate(store, features, features, Some(targets.into()), sparse)]
     }
 
-    /// Each graph layer, with the layers after it that need no neighbours.
-    fn stages(&self) -> Vec<Range<usize>> {
-        let mut start = 0;
-        let groups = self.layers.chunk_by(|_, next| next.propagation == Propagation::None);
-        groups
-            .map(|group| {
-                start += group.len();
-                start - group.len()..start
-            })
-            .collect()
+    /// The layers that make a prediction, stage by stage.
+    fn predicting_layers(&self) -> Vec<Vec<Layer>> {
+        let (last, lower) = self.stages.split_last().expect("a model has layers");
+        lower.iter().map(|stage| stage.layers.clone()).chain([last.with_classifier()]).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use lazygnn_graph::Key;
 
-use super::Width;
+use super::architecture::Width;
 use super::layer::Norm;
 use crate::{Backend, Buffer, Element, Matrix, Result, Rows};
 
@@ -38,6 +38,7 @@ pub enum Initial {
 }
 
 /// Where one tensor lies. It is stored as `[inputs, outputs]`, or as one row.
+#[derive(Clone)]
 struct Entry {
     name: String,
     offset: usize,
@@ -59,6 +60,7 @@ impl Entry {
     }
 }
 
+#[derive(Clone)]
 pub struct Parameters {
     pub element: Element,
     master: Buffer,
