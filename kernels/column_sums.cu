@@ -24,14 +24,15 @@ template <u32 BYTES, class Read> INLINE Octet sum_rows(const Matrix& matrix, u32
 KERNEL(column_sums, 4) {
     const Group group(SLAB_COLUMNS / 8);
     const u32 rows = args.source.rows(frame), columns = args.out.columns;
-    // The grid has room for the parts of a full program, so its height limits only what a larger one would too.
+    // The grid's height binds only at the card's own limit, so the capacity never changes the partition.
     const u32 parts = min(max(ceil_div(rows, PART_ROWS), 1), gridDim.y), part = blockIdx.y;
     if (part >= parts) return;
     const u32 column = blockIdx.x * SLAB_COLUMNS + group.lane * 8;
     const bool stores = group.index == 0 && column < columns;
 
     const u32 first = part * group.per_block + group.index;
-    Octet sum = group.sum_over_block(sum_rows<ELEMENT, ReadOnly>(args.source, first, parts * group.per_block, rows, column));
+    const u32 step = parts * group.per_block;
+    Octet sum = group.sum_over_block(sum_rows<ELEMENT, ReadOnly>(args.source, first, step, rows, column));
     if (parts > 1) {
         const Matrix partials = {reinterpret_cast<char*>(scratch.values), parts, NONE, columns, columns, 4};
         if (stores) partials.store<4>(part, column, sum);

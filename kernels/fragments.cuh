@@ -31,16 +31,16 @@ INLINE void load_operand(u32 (&to)[COUNT][4], const char* panel, u32 origin, u32
     const auto depth_half = [](u32 matrix) { return IS_LEFT ? matrix / 2 : matrix % 2; };
     if constexpr (Panel::ALONG_DEPTH) {
         const u32 start = Panel::offset(origin + 8 * extent_half(lane / 8) + lane % 8, depth_half(lane / 8));
-        UNROLLED(i, COUNT) load_matrices<false>(to[i], panel + Panel::moved(start, 16 * i, 2 * step));
+        UNROLLED(i, COUNT) load_matrices<false>(to[i], Panel::moved(panel, start, 16 * i, 2 * step));
     } else if constexpr (ELEMENT == 2) {
         const u32 start = Panel::offset(8 * depth_half(lane / 8) + lane % 8, origin / 8 + extent_half(lane / 8));
-        UNROLLED(i, COUNT) load_matrices<true>(to[i], panel + Panel::moved(start, 16 * step, 2 * i));
+        UNROLLED(i, COUNT) load_matrices<true>(to[i], Panel::moved(panel, start, 16 * step, 2 * i));
     } else {
         // ldmatrix transposes only 16-bit elements.
         const u32 start = Panel::offset(lane % 4, origin / 4 + lane / 16) + lane / 4 % 4 * 4;
         UNROLLED(i, COUNT) UNROLLED(matrix, 4) {
-            const u32 offset = Panel::moved(start, 8 * step + 4 * depth_half(matrix), 4 * i + 2 * extent_half(matrix));
-            to[i][matrix] = *reinterpret_cast<const u32*>(panel + offset);
+            const u32 lines = 8 * step + 4 * depth_half(matrix), chunks = 4 * i + 2 * extent_half(matrix);
+            to[i][matrix] = *reinterpret_cast<const u32*>(Panel::moved(panel, start, lines, chunks));
         }
     }
 }
@@ -73,12 +73,13 @@ constexpr int STEPS = DEPTH / 4;
 // Four depths of the row or column `first + further`, where `further` is a constant multiple of 8.
 template <class Panel> INLINE void load_operand(float (&to)[4], const char* panel, u32 first, u32 further, int step) {
     if constexpr (Panel::ALONG_DEPTH) {
-        const float4 x = *reinterpret_cast<const float4*>(panel + Panel::moved(Panel::offset(first, 0), further, step));
+        const u32 start = Panel::offset(first, 0);
+        const float4 x = *reinterpret_cast<const float4*>(Panel::moved(panel, start, further, step));
         to[0] = x.x, to[1] = x.y, to[2] = x.z, to[3] = x.w;
     } else {
         UNROLLED(depth, 4) {
             const u32 start = Panel::offset(depth, first / 4) + first % 4 * 4;
-            to[depth] = *reinterpret_cast<const float*>(panel + Panel::moved(start, 4 * step, further / 4));
+            to[depth] = *reinterpret_cast<const float*>(Panel::moved(panel, start, 4 * step, further / 4));
         }
     }
 }

@@ -48,7 +48,7 @@ struct Scratch {
     u32* counters;
 };
 
-#define KERNEL(name, blocks_per_multiprocessor)                                               \
+#define KERNEL(name, blocks_per_multiprocessor)                                                   \
     static_assert(sizeof(Arguments) == ARGUMENT_BYTES, "the host's arguments have another size"); \
-    extern "C" __global__ void __launch_bounds__(THREADS, blocks_per_multiprocessor)          \
+    extern "C" __global__ void __launch_bounds__(THREADS, blocks_per_multiprocessor)              \
         name(const Frame& __restrict__ frame, const Scratch scratch, const Arguments args)

@@ -15,7 +15,7 @@ template <class Copy> INLINE void for_own_octet(const Frame& frame, const Matrix
     if (row < out.rows(frame)) copy(u32(row), u32(index - row * octets) * 8);
 }
 
-KERNEL(gather, 8) {
+KERNEL(gather, 6) {
     for_own_octet(frame, args.out, [&](u32 row, u32 column) {
         Octet octet = args.source.load(args.rows.at(frame, row), column);
         if (args.dropout.is_present()) drop(octet, args.dropout, frame, row, column);
@@ -23,7 +23,7 @@ KERNEL(gather, 8) {
     });
 }
 
-KERNEL(copy, 8) {
+KERNEL(copy, 6) {
     for_own_octet(frame, args.source, [&](u32 row, u32 column) {
         const u32 to = args.rows.at(frame, row);
         if (args.source.is_f32()) {
@@ -34,7 +34,7 @@ KERNEL(copy, 8) {
     });
 }
 
-KERNEL(load, 8) {
+KERNEL(load, 6) {
     for_own_octet(frame, args.out, [&](u32 row, u32 column) {
         const float* values = frame.array<float>(args.values_field) + u64(row) * args.out.columns + column;
         Octet octet;

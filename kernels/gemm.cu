@@ -20,7 +20,7 @@ INLINE u32 depth_of(const Frame& frame, const Arguments& args) {
     return LEFT_TRANSPOSED ? args.a.rows(frame) : args.a.columns;
 }
 
-// `most_splits` has room for a full program, so it limits only what it would limit in a larger one too.
+// `most_splits` binds only at the card's own limit, so the capacity never changes the partition.
 INLINE u32 splits_of(u32 depth, const Arguments& args) {
     return LEFT_TRANSPOSED ? min(max(ceil_div(depth, SPLIT_DEPTH), 1), args.most_splits) : 1;
 }
@@ -70,9 +70,11 @@ struct Staging {
     INLINE void write(const Sums& sums) {
         const Lane lane;
         const u32 column = lane.column(0, 0);
-        float2* first = reinterpret_cast<float2*>(&quads[lane.row(0, 0)][column / 8 + column / 4 % 2 * HALF]) + column / 2 % 2;
-        UNROLLED(m, WARP_ROWS / 16) UNROLLED(n, WARP_COLUMNS / 8) UNROLLED(half, 2)
-            first[((16 * m + 8 * half) * 2 * HALF + n) * 2] = make_float2(sums[m][n][2 * half], sums[m][n][2 * half + 1]);
+        float4* first = &quads[lane.row(0, 0)][column / 8 + column / 4 % 2 * HALF];
+        UNROLLED(m, WARP_ROWS / 16) UNROLLED(n, WARP_COLUMNS / 8) UNROLLED(half, 2) {
+            float2* pairs = reinterpret_cast<float2*>(first + (16 * m + 8 * half) * 2 * HALF + n);
+            pairs[column / 2 % 2] = make_float2(sums[m][n][2 * half], sums[m][n][2 * half + 1]);
+        }
         __syncthreads();
     }
 

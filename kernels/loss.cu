@@ -70,7 +70,7 @@ INLINE float block_sum(float value) {
 KERNEL(loss, 4) {
     const Group group(args.lanes);
     const u32 rows = args.logits.rows(frame);
-    // The grid has room for the blocks of a full program, so its size limits only what a larger one would too.
+    // The grid's size binds only at the card's own limit, so the capacity never changes the partition.
     const u32 blocks = min(max(ceil_div(rows, group.per_block), 1), gridDim.x);
     if (blockIdx.x >= blocks) return;
 

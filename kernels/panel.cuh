@@ -24,10 +24,10 @@ template <u32 EXTENT_, bool ALONG_DEPTH_> struct Panel {
         return line * LINE_BYTES + (chunk ^ twist) * 16;
     }
 
-    // The offset a constant number of lines and chunks further on, mostly as an immediate operand.
+    // The address a constant number of lines and chunks past the offset `start`, mostly as an immediate operand.
     // `lines` leaves the twist as it is, and `chunks` shares no bit with the chunk at `start`.
-    static INLINE u32 moved(u32 start, u32 lines, u32 chunks) {
-        return (start ^ chunks % 8 * 16) + chunks / 8 * 128 + lines * LINE_BYTES;
+    template <class Byte> static INLINE Byte* moved(Byte* panel, u32 start, u32 lines, u32 chunks) {
+        return panel + (start ^ chunks % 8 * 16) + (chunks / 8 * 128 + lines * LINE_BYTES);
     }
 
     // The thread's next chunk in global memory, and how much of the matrix lies from there on.
@@ -38,7 +38,8 @@ template <u32 EXTENT_, bool ALONG_DEPTH_> struct Panel {
     // Covers the output's rows or columns from `origin` of `extent`, and the depths `first` to `end`.
     INLINE Panel(const Matrix& matrix, u32 origin, u32 extent, u32 first, u32 end) {
         const u32 line = threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;
-        const u32 row = (ALONG_DEPTH ? origin : first) + line, column = (ALONG_DEPTH ? first : origin) + chunk * PER_CHUNK;
+        const u32 row = (ALONG_DEPTH ? origin : first) + line;
+        const u32 column = (ALONG_DEPTH ? first : origin) + chunk * PER_CHUNK;
         source = matrix.at(row, column, ELEMENT);
         stride_bytes = matrix.stride * ELEMENT, target = offset(line, chunk);
         lines_left = (ALONG_DEPTH ? extent : end) - row, elements_left = (ALONG_DEPTH ? end : extent) - column;
@@ -49,7 +50,7 @@ template <u32 EXTENT_, bool ALONG_DEPTH_> struct Panel {
         const int lines = elements_left > 0 ? lines_left : 0;
 #pragma unroll
         for (int line = 0; line < LINES; line += SWEEP)
-            copy_async(panel + moved(target, line, 0), source + u64(stride_bytes) * line, line < lines);
+            copy_async(moved(panel, target, line, 0), source + u64(stride_bytes) * line, line < lines);
         if (ALONG_DEPTH) source += DEPTH_BYTES, elements_left -= DEPTH;
         else source += u64(stride_bytes) * DEPTH, lines_left -= DEPTH;
     }

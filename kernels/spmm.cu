@@ -152,7 +152,7 @@ KERNEL(spmm, RESIDENT_BLOCKS) {
         if (long_rows[other]) slab.finish_long_row({scratch}, first + other);
 }
 
-KERNEL(spmm_hubs, RESIDENT_BLOCKS) {
+KERNEL(spmm_hubs, HUB_BLOCKS) {
     const Group group(args.lanes);
     const Queue queue = {scratch};
     const u32 reserved = __ldcg(queue.len());

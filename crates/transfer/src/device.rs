@@ -44,7 +44,6 @@ pub struct Device {
     pub(crate) nvrtc: Nvrtc,
     held_bytes: AtomicUsize,
     peak_bytes: AtomicUsize,
-    capture: Mutex<()>,
 }
 
 impl Device {
@@ -68,8 +67,8 @@ impl Device {
             driver_version: driver.version.to_string(),
             nvrtc_version: nvrtc.version.to_string(),
         };
-        let (held_bytes, peak_bytes, capture) = Default::default();
-        Ok(Arc::new(Self { context: Handle(context), info, nvrtc, held_bytes, peak_bytes, capture }))
+        let (held_bytes, peak_bytes) = Default::default();
+        Ok(Arc::new(Self { context: Handle(context), info, nvrtc, held_bytes, peak_bytes }))
     }
 
     pub fn info(&self) -> &DeviceInfo {
@@ -104,9 +103,11 @@ impl Device {
     pub(crate) fn release(&self, call: impl FnOnce() -> sys::CUresult) {
         let _ = self.call("release a resource", call);
     }
+}
 
-    /// Held while capturing, and around calls that may synchronise the whole device, which would break a capture.
-    pub(crate) fn capture_lock(&self) -> MutexGuard<'_, ()> {
-        self.capture.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// Held while capturing, and around calls that may synchronise a whole context, which would break a capture.
+/// There is one for the process, as every [`Device`] on a card has the same context.
+pub(crate) fn capture_lock() -> MutexGuard<'static, ()> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    LOCK.lock().unwrap_or_else(PoisonError::into_inner)
 }

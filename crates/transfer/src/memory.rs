@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use cudarc::driver::sys;
 
-use crate::device::Handle;
+use crate::device::{Handle, capture_lock};
 use crate::{Device, Error, Result, Stream};
 
 /// An allocation on the device. Its owner keeps it until the queued work that uses it has run.
@@ -19,7 +19,7 @@ pub struct Memory {
 impl Memory {
     /// Its contents are unspecified.
     pub fn new(device: &Arc<Device>, bytes: usize) -> Result<Self> {
-        let _no_capture = device.capture_lock();
+        let _no_capture = capture_lock();
         let (mut address, mut status) = (0, sys::CUresult::CUDA_SUCCESS);
         let outcome = device.call("allocate GPU memory", || {
             // SAFETY: it writes one address. The driver refuses a size of zero.
@@ -86,7 +86,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let _no_capture = self.device.capture_lock();
+        let _no_capture = capture_lock();
         // SAFETY: the allocation is this value's own.
         self.device.release(|| unsafe { sys::cuMemFree_v2(self.address) });
         self.device.count_release(self.bytes);
@@ -104,7 +104,7 @@ impl Pinned {
     pub fn new(device: &Arc<Device>, bytes: usize) -> Result<Self> {
         let mut start = null_mut();
         {
-            let _no_capture = device.capture_lock();
+            let _no_capture = capture_lock();
             // SAFETY: it writes one pointer.
             device.call("pin host memory", || unsafe { sys::cuMemHostAlloc(&mut start, bytes.max(1), 0) })?;
         }
@@ -138,7 +138,7 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        let _no_capture = self.device.capture_lock();
+        let _no_capture = capture_lock();
         // SAFETY: the allocation is this value's own, and no copy reads it.
         self.device.release(|| unsafe { sys::cuMemFreeHost(self.start.0.cast()) });
     }

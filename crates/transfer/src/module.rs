@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cudarc::driver::sys;
 
 use crate::cache::Cache;
-use crate::device::Handle;
+use crate::device::{Handle, capture_lock};
 use crate::{Device, Result, Stream};
 
 #[derive(Clone, Copy, Debug)]
@@ -32,13 +32,14 @@ impl Module {
         let (major, minor) = info.compute_capability;
         let mut options = vec![format!("--gpu-architecture=sm_{major}{minor}"), "--std=c++17".into()];
         options.extend(source.macros.iter().map(|(name, value)| format!("-D{name}={value}")));
-        let mut key = vec![&info.name, &info.nvrtc_version, source.text];
+        let compiler = device.nvrtc.path.to_string_lossy();
+        let mut key = vec![&info.name, &info.nvrtc_version, &*compiler, source.text];
         key.extend(source.headers.iter().flat_map(|header| [header.0, header.1]));
         key.extend(options.iter().map(String::as_str));
         let image = Cache::of_user().get_or(&key, || device.nvrtc.cubin(source, &options))?;
 
         let mut handle = null_mut();
-        let _no_capture = device.capture_lock();
+        let _no_capture = capture_lock();
         // SAFETY: the image is whole, as NVRTC made it or its checksum shows.
         device.call("load a kernel", || unsafe { sys::cuModuleLoadData(&mut handle, image.as_ptr().cast()) })?;
         Ok(Arc::new(Self { device: device.clone(), handle: Handle(handle) }))
@@ -60,7 +61,7 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        let _no_capture = self.device.capture_lock();
+        let _no_capture = capture_lock();
         // SAFETY: the module is this value's own, and those who launch its kernels keep them until they have run.
         self.device.release(|| unsafe { sys::cuModuleUnload(self.handle.0) });
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUresult};
 
-use crate::device::Handle;
+use crate::device::{Handle, capture_lock};
 use crate::{Device, Result};
 
 /// It never synchronises with the default stream.
@@ -52,7 +52,7 @@ impl Stream {
     pub fn capture(&self, queue: impl FnOnce() -> Result<()>) -> Result<Graph> {
         const ACTION: &str = "capture a graph";
         let device = &self.device;
-        let _capturing = device.capture_lock();
+        let _capturing = capture_lock();
         let (mut nodes, mut handle) = (null_mut(), null_mut());
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
         // SAFETY: the stream is live.

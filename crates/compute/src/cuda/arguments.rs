@@ -27,7 +27,9 @@ mirror! {
         out: Matrix, bias: Matrix, addends: [Matrix; 2], gate: Matrix,
         dropout: Dropout, gate_scale: f32, relu: u32, padding: u32,
     }
-    Listed { offsets_field: u32, columns_field: u32, weights_field: u32, dropout: Dropout, transposed: u32, padding: u32 }
+    Listed {
+        offsets_field: u32, columns_field: u32, weights_field: u32, dropout: Dropout, transposed: u32, padding: u32,
+    }
     Graph {
         offsets: u64, neighbours: u64, row_scale: u64, column_scale: u64,
         targets: Indices, positions_field: u32, self_loops: u32, fanout: u32, padding: u32,
@@ -38,7 +40,10 @@ mirror! {
     Gemm { sink: Sink, a: Matrix, b: Matrix, most_splits: u32, padding: u32 }
     ColumnSums { out: Matrix, source: Matrix }
     Normalise { sink: Sink, source: Matrix, scale: Matrix, width: u32, lanes: u32 }
-    Loss { logits: Matrix, gradient: Matrix, history: Matrix, labels_field: u32, weights_field: u32, classes: u32, lanes: u32 }
+    Loss {
+        logits: Matrix, gradient: Matrix, history: Matrix,
+        labels_field: u32, weights_field: u32, classes: u32, lanes: u32,
+    }
     Update {
         weights: Matrix, gradients: Matrix, working_copy: Matrix, mean: Matrix, variance: Matrix,
         learning_rate: f32, weight_decay: f32, beta1: f32, beta2: f32, epsilon: f32, padding: u32,

@@ -23,8 +23,7 @@ fn cuda(precision: Precision) -> Option<Cuda> {
     let Err(missing) = probe(0) else { return Some(Cuda::new(0, precision).unwrap()) };
     assert!(std::env::var_os("LAZYGNN_REQUIRE_CUDA").is_none_or(|value| value != "1"), "{missing}; {}", missing.fix());
     // The test harness hides what `eprintln!` writes.
-    let notice = format!("{} did not run: {missing}
-", std::thread::current().name().unwrap_or("a test"));
+    let notice = format!("{} did not run: {missing}\n", std::thread::current().name().unwrap_or("a test"));
     std::io::stderr().write_all(notice.as_bytes()).unwrap();
     None
 }

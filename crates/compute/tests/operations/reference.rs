@@ -37,6 +37,12 @@ impl<'a> Machine<'a> {
                 let table = self.table(out, |row, column| source[picked(row)][column]);
                 self.store(out, table, Epilogue { dropout, ..Epilogue::default() });
             }
+            Op::Copy { out, source, to_rows } => {
+                for (row, values) in self.read(source).into_iter().enumerate() {
+                    let to = to_rows.map_or(row, |rows| self.field::<u32>(rows)[row] as usize);
+                    self.write(out.row_range(to, 1), vec![values]);
+                }
+            }
             Op::Load { out, values } => {
                 let values = self.field::<f32>(values);
                 self.write(out, self.table(out, |row, column| Real::exact(values[row * out.columns + column])));
@@ -221,7 +227,8 @@ impl<'a> Machine<'a> {
     }
 
     fn update(&mut self, update: Update) {
-        let (weights, gradients) = (self.known(update.weights).remove(0), self.known(update.gradients).remove(0));
+        let (weights, parts) = (self.known(update.weights).remove(0), self.known(update.gradients));
+        let gradients = (0..weights.len()).map(|column| parts.iter().map(|part| part[column]).sum::<f64>());
         let decay = f64::from(update.weight_decay);
         let mut direction: Vec<_> =
             weights.iter().zip(gradients).map(|(weight, slope)| slope + decay * weight).collect();

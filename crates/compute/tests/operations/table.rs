@@ -31,6 +31,7 @@ pub fn table() -> Vec<Entry> {
 
     for (rows, columns) in [(0, 8), (1, 8), (37, 48), (70, 608)] {
         add!(table, gathers, rows, columns);
+        add!(table, copies, rows, columns);
         add!(table, load, rows, columns);
         add!(table, normalise_backward, rows, columns - 3);
         add!(table, normalise, rows, columns - 3, Everything);
@@ -90,7 +91,8 @@ pub fn table() -> Vec<Entry> {
     for (len, step) in [(8, 0), (4104, 9), (40, 5_000_000_000)] {
         add!(table, adam, len, step);
     }
-    add!(table, sgd, 2056);
+    add!(table, sgd, 2056, 1);
+    add!(table, sgd, 40, 3);
     add!(table, forks);
     add!(table, chunks_of_fixed_rows);
     add!(table, last_field);
@@ -144,6 +146,18 @@ fn gathers(case: &mut Case, count: usize, columns: usize) {
     for (picks, dropout) in [(None, None), (Some(picks), None), (None, Some(DROPOUT)), (Some(picks), Some(DROPOUT))] {
         let out = case.output(rows, columns);
         case.ops.push(Op::Gather { out, source, rows: picks, dropout });
+    }
+}
+
+fn copies(case: &mut Case, count: usize, columns: usize) {
+    let distinct: Vec<_> = (0..count as u32).map(|row| (row * 7 + 3) % 80).collect();
+    let scattered = case.field(&distinct);
+    for element in [case.precision.element(), Element::F32] {
+        let source = case.filled(element, Rows::Of(scattered), columns, -1.0, 1.0);
+        for (rows, to_rows) in [(source.rows, None), (Rows::Fixed(80), Some(scattered))] {
+            let out = case.poisoned(element, rows, columns);
+            case.ops.push(Op::Copy { out, source, to_rows });
+        }
     }
 }
 
@@ -287,8 +301,8 @@ fn loss(case: &mut Case, kind: LossKind, count: usize, classes: usize, reach: f3
     case.ops.push(Op::Loss(Loss { kind, logits, classes, labels, weights, gradient, history }));
 }
 
-fn update(case: &mut Case, len: usize, optimiser: Optimiser) {
-    let (weights, gradients) = (case.f32_row(len), case.f32_row(len));
+fn update(case: &mut Case, len: usize, parts: usize, optimiser: Optimiser) {
+    let (weights, gradients) = (case.f32_row(len), case.filled(Element::F32, Rows::Fixed(parts), len, -1.0, 1.0));
     let working_copy = (case.precision.element() == Element::Bf16).then(|| case.output(Rows::Fixed(1), len));
     let update = Update { weights, gradients, working_copy, optimiser, learning_rate: 0.1, weight_decay: 0.05 };
     case.ops.push(Op::Update(update));
@@ -297,11 +311,11 @@ fn update(case: &mut Case, len: usize, optimiser: Optimiser) {
 fn adam(case: &mut Case, len: usize, step: u64) {
     let (mean, variance) = (case.f32_row(len), case.filled(Element::F32, Rows::Fixed(1), len, 0.1, 1.0));
     case.step = step;
-    update(case, len, Optimiser::Adam { mean, variance });
+    update(case, len, 2, Optimiser::Adam { mean, variance });
 }
 
-fn sgd(case: &mut Case, len: usize) {
-    update(case, len, Optimiser::Sgd);
+fn sgd(case: &mut Case, len: usize, parts: usize) {
+    update(case, len, parts, Optimiser::Sgd);
 }
 
 /// Nested branches that read what came before them, use scratch memory at once, and are read afterwards.

@@ -1,4 +1,4 @@
-//! Turns a program into launches. Grids are sized for the program's capacity, and blocks past a frame's rows end at once.
+//! Turns a program into launches. Grids are sized for its capacity, and blocks past a frame's rows end at once.
 
 mod gemm;
 mod rows;

@@ -14,9 +14,10 @@ const PIECE_ENTRIES: usize = 1024;
 const HUB_ENTRIES: usize = 2 * PIECE_ENTRIES;
 /// A queued piece takes a warp's sums and four words that describe it.
 const SLOT_VALUES: usize = 32 * 8 + 4;
-/// For each multiprocessor: the queue's slots, and the blocks that run at once.
+/// For each multiprocessor: the queue's slots, and the blocks of each kernel that run at once.
 const QUEUE_SLOTS: usize = 64;
 const RESIDENT_BLOCKS: usize = 3;
+const HUB_BLOCKS: usize = 2;
 /// A group loads the source rows of this many entries at once, each named by one lane.
 const FEWEST_LANES: usize = 8;
 
@@ -67,9 +68,8 @@ impl Planner<'_> {
             }
         };
 
-        let (blocks, resident) =
-            (self.most_rows(out).div_ceil(THREADS / lanes), RESIDENT_BLOCKS * self.multiprocessors);
-        let draws_once = kind == Kind::DrawnRows && blocks >= resident;
+        let blocks = self.most_rows(out).div_ceil(THREADS / lanes);
+        let draws_once = kind == Kind::DrawnRows && blocks >= RESIDENT_BLOCKS * self.multiprocessors;
         let height = if draws_once { 1 } else { out.columns.div_ceil(8 * lanes) };
         let slots = if expects_hubs && blocks > 0 { QUEUE_SLOTS * self.multiprocessors } else { 0 };
         (args.lanes, args.queue_capacity) = (narrow(lanes), narrow(slots));
@@ -79,12 +79,13 @@ impl Planner<'_> {
             ("HUB_ENTRIES", HUB_ENTRIES),
             ("SLOT_VALUES", SLOT_VALUES),
             ("RESIDENT_BLOCKS", RESIDENT_BLOCKS),
+            ("HUB_BLOCKS", HUB_BLOCKS),
         ]);
         if slots == 0 {
             return vec![launch];
         }
         let rows = Launch { scratch_values: slots * SLOT_VALUES, counters: 2 + slots, ..launch };
-        let hubs = Launch { name: c"spmm_hubs", blocks: [resident, 1], ..rows.clone() };
+        let hubs = Launch { name: c"spmm_hubs", blocks: [HUB_BLOCKS * self.multiprocessors, 1], ..rows.clone() };
         vec![rows, hubs]
     }
 
