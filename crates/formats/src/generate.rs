@@ -2,7 +2,7 @@
 
 use std::array;
 
-use lazygnn_graph::{Csr, Dataset, DenseFeatures, Direction, Features, Key, Labels, NodeId, Pages, Split};
+use lazygnn_graph::{Csr, Dataset, DenseFeatures, Direction, Features, Key, Labels, NodeId, Pages, RawFeatures, Split};
 use rayon::prelude::*;
 
 use crate::error::{Origin, Result};
@@ -51,12 +51,9 @@ pub fn generate(shape: &Shape, seed: u64) -> Result<Dataset> {
     let split = world.split();
     Ok(Dataset {
         train_graph: shape.inductive.then(|| graph.induced(&split.train)),
-        graph,
-        directed: false,
-        features: Features::Dense(features),
-        labels,
         split: Some(split),
         notes: vec![format!("Synthetic: {} communities, generated from seed {seed}.", world.topics.len())],
+        ..Dataset::new(graph, Direction::Undirected, RawFeatures::Matrix(Features::Dense(features)), labels)
     })
 }
 

@@ -1,6 +1,6 @@
 //! The checks and the notes that every format shares.
 
-use lazygnn_graph::{Csr, Dataset, DenseFeatures, Direction, Features, Labels, NodeId, Repairs, Split, padded};
+use lazygnn_graph::{Csr, Dataset, DenseFeatures, Direction, Labels, NodeId, RawFeatures, Repairs, Split, padded};
 
 use crate::error::{Origin, Result};
 use crate::limits;
@@ -15,7 +15,7 @@ pub struct Parts {
     pub format: &'static str,
     pub graph: (Csr, Repairs),
     pub train_graph: Option<Csr>,
-    pub features: Features,
+    pub features: RawFeatures,
     pub labels: Labels,
     pub split: Option<SplitLists>,
     /// Remarks that are particular to the format.
@@ -41,8 +41,8 @@ impl Parts {
             let empty = [train, val, test].into_iter().zip(ROLES).filter(|(nodes, _)| nodes.is_empty());
             notes.extend(empty.map(|(_, role)| format!("The split has no {role} nodes.")));
         }
-        let (directed, split) = (direction == Direction::Directed, split.map(|split| split.0));
-        Ok(Dataset { graph, train_graph, directed, features, labels, split, notes })
+        let split = split.map(|split| split.0);
+        Ok(Dataset { train_graph, split, notes, ..Dataset::new(graph, direction, features, labels) })
     }
 }
 

@@ -1,48 +1,27 @@
 //! Writes a data set in GraphSAINT's layout.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use lazygnn_graph::{Csr, Dataset, Features, Labels, NodeId, Split};
+use lazygnn_graph::{Csr, Dataset, Features, Labels, NodeId, RawFeatures, Split};
 use npyz::{DType, WriteOptions, WriterBuilder};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
+use crate::atomic::{BUFFER_BYTES, write_folder};
 use crate::error::{Origin, Result};
 use crate::readers::graphsaint::{CLASSES, FEATURES, GRAPH, ROLES, Roles, TRAIN_GRAPH};
 
-const BUFFER_BYTES: usize = 1 << 20;
-
 /// Writes into `folder`, which must be new or empty. The files appear there only once all are complete.
 pub fn write_graphsaint(dataset: &Dataset, folder: &Path) -> Result<()> {
-    let origin = Origin::of(folder);
-    if folder.exists() && folder.read_dir().map_err(|cause| origin.io(cause))?.next().is_some() {
-        return Err(origin.invalid("is not empty, and is never overwritten; choose a new folder"));
-    }
-    stage_and_move(dataset, folder).map_err(|cause| origin.io(cause))
+    let RawFeatures::Matrix(features) = &dataset.features else {
+        return Err(Origin::of(folder).invalid("GraphSAINT's layout needs a matrix of features"));
+    };
+    write_folder(folder, |staging| write_files(dataset, features, staging))
 }
 
-fn stage_and_move(dataset: &Dataset, folder: &Path) -> io::Result<()> {
-    // An existing folder may be a mount point or someone's working directory, so it is filled and not replaced.
-    let exists = folder.exists();
-    let folder = std::path::absolute(folder)?;
-    let home = folder.parent().filter(|_| !exists).unwrap_or(&folder);
-    fs::create_dir_all(home)?;
-    let mut staging = tempfile::Builder::new().prefix(".lazygnn-partial-").tempdir_in(home)?;
-    write_files(dataset, staging.path())?;
-    if exists {
-        for file in staging.path().read_dir()?.collect::<io::Result<Vec<_>>>()? {
-            fs::rename(file.path(), folder.join(file.file_name()))?;
-        }
-    } else {
-        fs::rename(staging.path(), &folder)?;
-        staging.disable_cleanup(true);
-    }
-    Ok(())
-}
-
-fn write_files(dataset: &Dataset, folder: &Path) -> io::Result<()> {
+fn write_files(dataset: &Dataset, features: &Features, folder: &Path) -> io::Result<()> {
     let write = |name: &str, contents: &dyn Fn(&mut BufWriter<File>) -> io::Result<()>| {
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, File::create(folder.join(name))?);
         contents(&mut out)?;
@@ -54,12 +33,12 @@ fn write_files(dataset: &Dataset, folder: &Path) -> io::Result<()> {
         let reversed = dataset.directed.then(|| graph.reversed());
         write(name, &|out| write_adjacency(out, reversed.as_ref().unwrap_or(graph)))?;
     }
-    write(FEATURES, &|out| write_features(out, &dataset.features))?;
+    write(FEATURES, &|out| write_features(out, features))?;
     write(CLASSES, &|out| write_class_map(out, &dataset.labels))?;
     dataset.split.as_ref().map_or(Ok(()), |split| write(ROLES, &|out| write_roles(out, split)))
 }
 
-fn write_npy<const SIZE: usize>(
+pub(crate) fn write_npy<const SIZE: usize>(
     out: impl Write,
     dtype: &str,
     shape: &[usize],
@@ -115,7 +94,7 @@ fn write_features(out: impl Write, features: &Features) -> io::Result<()> {
 
 fn write_class_map(mut out: impl Write, labels: &Labels) -> io::Result<()> {
     out.write_all(b"{")?;
-    let labelled = (0..labels.nodes() as u32).map(NodeId).filter(|&node| labels.is_known(node));
+    let labelled = labels.known_nodes();
     for (place, node) in labelled.enumerate() {
         write!(out, "{}\"{}\":", if place == 0 { "" } else { "," }, node.0)?;
         if labels.is_multi_label() {

@@ -35,9 +35,3 @@ impl Cells {
         }
     }
 }
-
-/// The form in which column names are compared: `Node ID` is `node_id`.
-pub fn column_key(name: &str) -> String {
-    let words = name.split(|letter: char| letter.is_whitespace() || letter == '_').filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("_").to_lowercase()
-}

@@ -2,120 +2,92 @@
 
 use std::time::Instant;
 
-use lazygnn_compute::cpu::Cpu;
-use lazygnn_compute::cuda::Cuda;
-use lazygnn_compute::{Backend, Slot};
+use lazygnn_compute::Backend;
+use lazygnn_files::write_atomically;
 use lazygnn_graph::Dataset;
 
+use crate::checkpoint::Checkpoint;
 use crate::data::Data;
-use crate::hardware::Hardware;
-use crate::options::Device;
-use crate::pipeline::{self, Batch};
-use crate::plan::{Plan, TrainingPlan};
-use crate::run_folder::{FORMAT_VERSION, RunFolder, check_unused, write_atomically};
-use crate::scorer::{ScorerPlan, Scoring};
+use crate::hardware::{Hardware, OnBackend};
+use crate::plan::{Phase, Plan};
+use crate::random::Stream;
+use crate::run_folder::{CHECKPOINT, FORMAT_VERSION, MODEL, RunFolder, check_unused};
 use crate::summary::peak_host_mb;
 use crate::timeline::Timeline;
-use crate::trainer::{Context, Trainer};
-use crate::{Ending, Error, Options, Progress, Result, Summary};
+use crate::trainer::{Context, train_phase};
+use crate::{Ending, Error, Observer, Options, Result, Scores, Summary, TrainedModel};
+
+const MB: f64 = (1 << 20) as f64;
 
 /// Trains on the data that `load` gives, scores the best model and writes a run folder.
 ///
-/// `load` is called once the options have been checked, and its time counts as start-up.
+/// `load` gets the options once they have been checked and completed from a resumed run's. Its time counts as start-up.
 pub fn train<E: From<Error>>(
     options: &Options,
-    load: impl FnOnce() -> std::result::Result<Dataset, E>,
-    on_progress: &mut dyn FnMut(Progress),
+    load: impl FnOnce(&Options) -> std::result::Result<Dataset, E>,
+    observer: Observer<'_>,
 ) -> std::result::Result<Summary, E> {
     let began = Instant::now();
+    let options = &options.clone().with_resumed()?;
     options.check()?;
     check_unused(options)?;
-    let hardware = Hardware::choose(options)?;
-    let data = Data::new(load()?, options)?;
-    let plan = Plan::new(options, &data, &hardware)?;
-    let run = Run { options, data: &data, began, on_progress };
-    let summary = match hardware.device {
-        Device::Cuda(ordinal) => Cuda::new(ordinal, plan.config.arithmetic()).map(|cuda| run.on(cuda, plan)),
-        _ => Cpu::new(hardware.threads).map(|cpu| run.on(cpu, plan)),
-    };
-    Ok(summary.map_err(Error::from)??)
+    let hardware = Hardware::choose(&options.hardware)?;
+    let data = Data::new(load(options)?, options)?;
+    let (plan, last_phase) = Plan::new(options, &data, &hardware)?;
+    Ok(hardware.run(Run { options, plan, last_phase, began, observer })?)
 }
 
 struct Run<'a> {
     options: &'a Options,
-    data: &'a Data,
+    plan: Plan<'a>,
+    last_phase: Phase<'a>,
     began: Instant,
-    on_progress: &'a mut dyn FnMut(Progress),
+    observer: Observer<'a>,
 }
 
-impl Run<'_> {
-    fn on<B: Backend>(self, mut backend: B, plan: Plan<'_>) -> Result<Summary> {
-        let Self { options, data, began, on_progress } = self;
-        let Plan { config, model, operator, chunk_bytes, training, validation } = plan;
-        let (slot_words, feature_matrix) = (training.slot_words(), training.feature_matrix());
-        let TrainingPlan { recipe, features, programs, mut probe, slots } = training;
-        if let Some((matrix, features)) = &features {
-            backend.share(matrix.buffer, features)?;
-        }
-        // Each slot gets its memory now. A fixed batch is no sample, and simply stays in its slot.
-        let mut ring = Vec::new();
-        for _ in 0..slots {
-            let mut slot = backend.new_slot()?;
-            probe.words.resize(slot_words, 0);
-            slot.fill(&mut probe.words)?;
-            slot.send()?;
-            slot.copy_time()?;
-            ring.push(slot);
-        }
-        drop(probe.words);
-        let validation = validation.map(|plan| plan.load(&mut backend)).transpose()?;
-        let (mut folder, timeline) = (RunFolder::create(options, &config)?, Timeline::new(began));
-        let (backend, config, model, timeline) = (&mut backend, &config, &model, &timeline);
-        let context = Context { backend, config, model, validation, folder: &mut folder, timeline, on_progress };
-        let mut trainer = Trainer::new(context, programs)?;
-        let startup_seconds = began.elapsed().as_secs_f64();
+impl OnBackend for Run<'_> {
+    type Output = Summary;
 
-        if recipe.is_fixed {
-            let mut batch = Batch { index: 0, slot: ring.remove(0), contents: probe.contents };
-            trainer.recycle(&mut batch, [config.steps; 2], || false)?;
-        } else {
-            let recycling = config.recycling;
-            let new_worker = || {
-                let mut maker = recipe.maker(data);
-                move |index, slot: &mut B::Slot| {
-                    let contents = maker.make(index, recycling.period(index)[1])?;
-                    slot.fill(&mut maker.words)?;
-                    Ok(contents)
-                }
-            };
-            let samples = 0..recycling.samples_for(config.steps);
-            pipeline::run(ring, config.sampler_threads, samples, timeline, new_worker, |feed| {
-                while !trainer.has_ended() {
-                    let mut batch = feed.next()?;
-                    let period = recycling.period(batch.index);
-                    trainer.recycle(&mut batch, period, || feed.is_ready())?;
-                    feed.give_back(batch.slot);
-                }
-                Ok(())
-            })?;
+    fn on<B: Backend>(self, mut backend: B) -> Result<Summary> {
+        let Self { options, plan, last_phase, began, observer } = self;
+        let (config, data) = (&plan.config, plan.data);
+        plan.scoring.share_features(&mut backend, data)?;
+        let mut folder = RunFolder::open(options)?;
+        let mut position = Checkpoint::start(plan.model.initial_weights(Stream::Weights.key(config.seed)), data);
+        let checkpoint = folder.path().join(CHECKPOINT);
+        if checkpoint.exists() {
+            position = Checkpoint::read(&checkpoint, &position)?;
+            tracing::info!("Resuming after step {}", position.state.earlier_steps + position.state.step);
         }
-        let state = trainer.finish()?;
-        let ending = state.ending.unwrap_or(Ending::AllSteps);
-        folder.write_model(&[model.to_tensors(&state.kept.weights), data.scaling.tensors()].concat())?;
+        folder.begin(config, position.state.metrics_bytes)?;
+        let timeline = &Timeline::new(began, position.state.stage_seconds);
+        let working_mb = last_phase.training.working_bytes() as f64 / MB;
+
+        let mut run = Context { backend, folder, timeline, observer, ready: None };
+        let mut last_phase = Some(last_phase);
+        let (Checkpoint { state, kept, .. }, ending) = loop {
+            let planned = last_phase.take_if(|last| last.number <= position.state.phase);
+            let phase = planned.map_or_else(|| plan.phase(position.state.phase), Ok)?;
+            let (end, ending) = train_phase(&mut run, &plan, phase, position)?;
+            if last_phase.is_none() || matches!(ending, Ending::Stopped | Ending::Diverged) {
+                break (end, ending);
+            }
+            position = end.next_phase();
+        };
+        let Context { mut backend, folder, ready, .. } = run;
+        if last_phase.is_none() {
+            TrainedModel::new(config, data, plan.model.to_tensors(&kept)).save(&folder.path().join(MODEL))?;
+        }
 
         let scoring_began = Instant::now();
-        let mut test = None;
-        if config.eval_every > 0 && !data.split.test.is_empty() && ending != Ending::Diverged {
-            let scoring = Scoring { model, operator: &operator, features: feature_matrix, chunk_bytes };
-            test = Some(ScorerPlan::new(scoring, data, &data.split.test, 0)?.load(backend)?.logits(backend)?.scores());
-        }
+        let test = if matches!(ending, Ending::Stopped | Ending::Diverged) { None } else { test(&plan, &mut backend)? };
         let summary = Summary {
             format_version: FORMAT_VERSION,
-            steps: state.step,
-            fresh_samples: state.samples,
+            steps: state.earlier_steps + state.step,
+            fresh_samples: state.earlier_samples + state.batch + u64::from(state.step > 0),
             ending,
-            best_step: state.kept.step,
-            startup_seconds,
+            best_step: state.earlier_steps + state.kept_step,
+            startup_seconds: ready.map_or(0.0, |ready| (ready - began).as_secs_f64()),
             train_seconds: state.train_seconds,
             eval_seconds: state.eval_seconds + test.as_ref().map_or(0.0, |_| scoring_began.elapsed().as_secs_f64()),
             seconds_to_target: state.seconds_to_target,
@@ -128,21 +100,28 @@ impl Run<'_> {
             test_classes: test.map(|test| test.classes),
             device: config.device,
             precision: config.precision,
+            working_mb,
             peak_host_mb: peak_host_mb(),
-            peak_device_mb: backend.peak_device_bytes() as f64 / f64::from(1 << 20),
+            peak_device_mb: backend.peak_device_bytes() as f64 / MB,
             run_dir: folder.path().to_owned(),
         };
         folder.write_summary(&summary)?;
         if let Some(path) = &options.trace {
-            write_atomically(path, |out| timeline.write_chrome_trace(config.sampler_threads, out))?;
+            write_atomically(path, |out| timeline.write_chrome_trace(config.sampler_threads, out))
+                .map_err(Error::writing(path))?;
         }
         if ending == Ending::Diverged {
-            return Err(Error::Diverged {
-                step: summary.steps,
-                kept_step: summary.best_step,
-                run_dir: summary.run_dir,
-            });
+            let kept_step = last_phase.is_none().then_some(summary.best_step);
+            return Err(Error::Diverged { step: summary.steps, kept_step, run_dir: summary.run_dir });
         }
         Ok(summary)
     }
+}
+
+fn test(plan: &Plan<'_>, backend: &mut impl Backend) -> Result<Option<Scores>> {
+    let nodes = &plan.data.split.test;
+    if plan.config.eval_every == 0 || nodes.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(plan.scoring.plan(&plan.model, plan.data, nodes, 0)?.load(backend)?.logits(backend)?.scores()))
 }

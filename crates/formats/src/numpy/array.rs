@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
-use lazygnn_graph::{DenseFeatures, Pages};
+use lazygnn_graph::{Features, Pages, RawFeatures};
 use npyz::{DType, NpyHeader, Order};
 use rayon::prelude::*;
 
@@ -119,10 +119,10 @@ impl Array {
         check_feature_shape(self.origin(), self.rows, self.columns).map(|()| self.rows)
     }
 
-    pub fn to_features(&self) -> Result<DenseFeatures> {
+    pub fn to_raw_features(&self) -> Result<RawFeatures> {
         let mut features = zeroed_features(self.origin(), self.rows, self.columns)?;
         let stride = features.stride();
-        self.read_rows(features.values_mut(), stride).map(|()| features)
+        self.read_rows(features.values_mut(), stride).map(|()| RawFeatures::Matrix(Features::Dense(features)))
     }
 
     pub fn has_zero(&self) -> Result<bool> {

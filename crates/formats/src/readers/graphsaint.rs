@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::path::Path;
 
-use lazygnn_graph::{Direction, Features, NodeId};
+use lazygnn_graph::{Direction, NodeId};
 use serde::{Deserialize, Serialize};
 
 use super::class_map;
@@ -39,7 +39,7 @@ pub fn read(folder: &Path, direction: Direction) -> Result<Parts> {
             join3(
                 || read_graph(&folder.join(GRAPH)),
                 || optional(TRAIN_GRAPH).map(|path| Ok(read_graph(&path)?.0)).transpose(),
-                || features.to_features().map(Features::Dense),
+                || features.to_raw_features(),
             )
         },
     )?;

@@ -1,6 +1,6 @@
 //! The `.npz` files of the heterophilous benchmarks (Roman Empire, filtered Squirrel and others).
 
-use lazygnn_graph::{Csr, Direction, Features, NodeId};
+use lazygnn_graph::{Csr, Direction, NodeId};
 
 use crate::error::{Origin, Result};
 use crate::labels;
@@ -15,7 +15,7 @@ pub fn read(mut archive: Archive, direction: Direction) -> Result<Parts> {
         return Err(edges.origin().invalid(format!("has {} columns, not 2", edges.columns)));
     }
     let (features, labels, graph) = join3(
-        || features.to_features().map(Features::Dense),
+        || features.to_raw_features(),
         || labels::from_array(&labels, nodes),
         || {
             let ends = edges.to_pages::<NodeId>()?;

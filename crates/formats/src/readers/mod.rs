@@ -16,8 +16,6 @@ use crate::error::{Error, Origin, Result};
 use crate::numpy::Archive;
 use crate::parts::Parts;
 
-const NO_FEATURES: &str = "has no node features, and lazygnn cannot train without them";
-
 /// Reads the folder or file at `path`, in the format that its contents show.
 pub fn read(path: &Path, direction: Direction) -> Result<Parts> {
     if path.is_dir() { read_folder(path, direction) } else { read_file(path, direction) }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use lazygnn_graph::{Csr, DenseFeatures, Direction, Features, Labels, NodeId, Repairs};
+use lazygnn_graph::{Csr, DenseFeatures, Direction, Features, Labels, NodeId, RawFeatures, Repairs};
 
-use super::{NO_FEATURES, list};
+use super::list;
 use crate::error::{Origin, Result};
 use crate::numpy::Archive;
 use crate::parts::{Parts, SplitLists, check_rows, join3, zeroed_features};
@@ -13,7 +13,7 @@ use crate::{labels, text};
 pub const BINARY_GRAPH: &str = "raw/data.npz";
 pub const CSV_EDGES: &str = "raw/edge.csv.gz";
 
-type Contents = ((Csr, Repairs), DenseFeatures, Labels);
+type Contents = ((Csr, Repairs), RawFeatures, Labels);
 
 pub fn read(folder: &Path, direction: Direction) -> Result<Parts> {
     let mut notes = Vec::new();
@@ -23,18 +23,16 @@ pub fn read(folder: &Path, direction: Direction) -> Result<Parts> {
     } else {
         ("OGB (CSV)", read_csv(folder, direction)?)
     };
-    Ok(Parts { format, graph, train_graph: None, features: Features::Dense(features), labels, split, notes })
+    Ok(Parts { format, graph, train_graph: None, features, labels, split, notes })
 }
 
 fn read_binary(folder: &Path, direction: Direction) -> Result<Contents> {
     let mut archive = Archive::open(&folder.join(BINARY_GRAPH))?;
-    if !archive.has("node_feat") {
-        return Err(archive.origin.invalid(NO_FEATURES));
-    }
-    let (features, edges) = (archive.array("node_feat")?, archive.array("edge_index")?);
-    let counts = archive.array("num_nodes_list")?;
+    let features = archive.has("node_feat").then(|| archive.array("node_feat")).transpose()?;
+    let (edges, counts) = (archive.array("edge_index")?, archive.array("num_nodes_list")?);
+    let labels = Archive::open(&folder.join("raw/node-label.npz"))?.array("node_label")?;
     let nodes = only_count(counts.origin(), &counts.to_vec()?)?;
-    check_rows(features.origin(), features.feature_rows()?, nodes)?;
+    features.iter().chain([&labels]).try_for_each(|array| check_rows(array.origin(), array.rows, nodes))?;
     if edges.rows != 2 && edges.len() > 0 {
         return Err(edges.origin().invalid(format!("has {} rows, not 2", edges.rows)));
     }
@@ -45,17 +43,14 @@ fn read_binary(folder: &Path, direction: Direction) -> Result<Contents> {
             let pairs = sources.iter().copied().zip(targets.iter().copied());
             Csr::from_edges(nodes, pairs, direction).map_err(|cause| edges.origin().invalid(cause))
         },
-        || features.to_features(),
-        || labels::from_array(&Archive::open(&folder.join("raw/node-label.npz"))?.array("node_label")?, nodes),
+        || features.map_or(Ok(RawFeatures::Absent), |features| features.to_raw_features()),
+        || labels::from_array(&labels, nodes),
     )
 }
 
 fn read_csv(folder: &Path, direction: Direction) -> Result<Contents> {
     let file = |name: &str| folder.join(format!("raw/{name}.csv.gz"));
     let count = |name| only_count(&Origin::of(&file(name)), &text::read_column(&file(name))?);
-    if !file("node-feat").exists() {
-        return Err(Origin::of(folder).invalid(format!("{NO_FEATURES} (raw/node-feat.csv.gz is absent)")));
-    }
     let (nodes, edges) = (count("num-node-list")?, count("num-edge-list")?);
     // The labels confirm the number of nodes before anything is sized by it.
     let labels = read_labels(&file("node-label"), nodes)?;
@@ -94,7 +89,10 @@ fn read_edges(path: &Path, nodes: usize, expected: usize, direction: Direction) 
         .map_err(|cause| origin.invalid(cause))
 }
 
-fn read_features(path: &Path, nodes: usize) -> Result<DenseFeatures> {
+fn read_features(path: &Path, nodes: usize) -> Result<RawFeatures> {
+    if !path.exists() {
+        return Ok(RawFeatures::Absent);
+    }
     let (origin, mut features) = (Origin::of(path), DenseFeatures::zeroed(0, 0));
     let rows = text::for_each_row(path, |row| {
         if row.index == 0 {
@@ -103,7 +101,7 @@ fn read_features(path: &Path, nodes: usize) -> Result<DenseFeatures> {
         let (width, stride) = (features.width(), features.stride());
         if row.index < nodes { row.parse(&mut features.values_mut()[row.index * stride..][..width]) } else { Ok(()) }
     })?;
-    check_rows(&origin, rows, nodes).map(|()| features)
+    check_rows(&origin, rows, nodes).map(|()| RawFeatures::Matrix(Features::Dense(features)))
 }
 
 /// The first split in `folder`, by name.

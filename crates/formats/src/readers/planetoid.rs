@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use lazygnn_graph::{Csr, Direction, Features, Labels, NodeId};
+use lazygnn_graph::{Csr, Direction, Features, Labels, NodeId, RawFeatures};
 
 use crate::error::{Origin, Result};
 use crate::numpy::{Array, Entry, PickleFile, SparseMatrix, sparse_features};
@@ -99,7 +99,12 @@ pub fn read(folder: &Path, name: &str, direction: Direction) -> Result<Parts> {
         graph: Csr::from_edges(nodes, edges.iter().copied(), direction)
             .map_err(|cause| Origin::of(&graph).invalid(cause))?,
         train_graph: None,
-        features: Features::Sparse(sparse_features(&Origin::of(folder), nodes, all.x.columns, entries)?),
+        features: RawFeatures::Matrix(Features::Sparse(sparse_features(
+            &Origin::of(folder),
+            nodes,
+            all.x.columns,
+            entries,
+        )?)),
         labels,
         split: Some(
             [(y, train_ids), (ally, val_ids), (index, &test_ids)].map(|(path, ids)| (Origin::of(&path), ids.to_vec())),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lazygnn_graph::{Direction, Features};
+use lazygnn_graph::Direction;
 
 use crate::error::Result;
 use crate::labels;
@@ -20,7 +20,7 @@ pub fn read(folder: &Path, direction: Direction) -> Result<Parts> {
     let only_looped = !folder.join(GRAPH).exists() && folder.join(LOOPED_GRAPH).exists();
     let adjacency = SparseMatrix::open(&folder.join(if only_looped { LOOPED_GRAPH } else { GRAPH }))?;
     let (features, graph, (labels, split)) = join3(
-        || features.to_features().map(Features::Dense),
+        || features.to_raw_features(),
         || adjacency.to_graph(nodes, direction),
         || Ok((labels::from_array(&labels, nodes)?, Some(read_split(&types, nodes)?))),
     )?;

@@ -33,7 +33,7 @@ fn both_orders_are_read_across_blocks_with_and_without_padding() {
         for file in [npy("<f8", &[rows, width], &values), fortran_npy("<f4", rows, &values)] {
             let data = edgeless(rows, file).read();
             assert!(features(&data).concat().into_iter().map(f64::from).eq(values.iter().copied()));
-            let Features::Dense(dense) = data.features else { panic!("a dense file gave sparse features") };
+            let Features::Dense(dense) = matrix(&data) else { panic!("a dense file gave sparse features") };
             assert!(dense.values().chunks(dense.stride()).all(|row| row[width..].iter().all(|&pad| pad == 0.0)));
         }
     }
@@ -100,6 +100,7 @@ fn the_last_of_more_than_two_billion_values_is_read() {
     let mut file = OpenOptions::new().write(true).open(folder.file("feats.npy")).unwrap();
     file.seek(SeekFrom::End((rows * width - 1) as i64)).unwrap();
     file.write_all(&[42]).unwrap();
-    let Features::Dense(dense) = folder.read().features else { panic!("a dense file gave sparse features") };
+    let data = folder.read();
+    let Features::Dense(dense) = matrix(&data) else { panic!("a dense file gave sparse features") };
     assert_eq!(dense.row(NodeId(rows as u32 - 1))[width - 2..], [0.0, 42.0]);
 }

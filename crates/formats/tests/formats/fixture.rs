@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
 use lazygnn_formats::{ReadOptions, open};
-use lazygnn_graph::{Dataset, Features, NodeId};
+use lazygnn_graph::{Dataset, Features, NodeId, RawFeatures};
 use tempfile::TempDir;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
@@ -159,8 +159,13 @@ pub fn senders(graph: &lazygnn_graph::Csr) -> Vec<Vec<u32>> {
     graph.node_ids().map(|node| numbers(graph.neighbours(node))).collect()
 }
 
+pub fn matrix(data: &Dataset) -> &Features {
+    let RawFeatures::Matrix(matrix) = &data.features else { panic!("the features are no matrix") };
+    matrix
+}
+
 pub fn features(data: &Dataset) -> Vec<Vec<f32>> {
-    let row = |node| match &data.features {
+    let row = |node| match matrix(data) {
         Features::Dense(dense) => dense.row(node).to_vec(),
         Features::Sparse(sparse) => {
             let (columns, values) = sparse.row(node);
@@ -192,7 +197,7 @@ pub fn assert_noted(data: &Dataset, note: &str) {
 /// Checks what [`Dataset`] promises.
 pub fn assert_valid(data: &Dataset) {
     let nodes = data.graph.nodes();
-    assert_eq!((data.features.rows(), data.labels.nodes()), (nodes, nodes));
+    assert!(data.features.cover(nodes) && data.labels.nodes() == nodes);
     for graph in [&data.graph].into_iter().chain(&data.train_graph) {
         assert_eq!(graph.nodes(), nodes);
         for node in graph.node_ids() {
@@ -202,8 +207,9 @@ pub fn assert_valid(data: &Dataset) {
         }
     }
     let values = match &data.features {
-        Features::Dense(dense) => dense.values(),
-        Features::Sparse(sparse) => {
+        RawFeatures::Columns(_) | RawFeatures::Absent => &[],
+        RawFeatures::Matrix(Features::Dense(dense)) => dense.values(),
+        RawFeatures::Matrix(Features::Sparse(sparse)) => {
             assert!(data.graph.node_ids().all(|node| sparse.row(node).0.is_sorted_by(|a, b| a < b)));
             assert!(sparse.columns.iter().all(|&column| (column as usize) < sparse.width));
             &sparse.values

@@ -39,7 +39,7 @@ fn saved(members: &[Member]) -> Folder {
 fn gnn_benchmark_features_stay_sparse_and_repeated_entries_add_up() {
     let folder = saved(&gnn_benchmark());
     let data = read(&folder.file("graph"));
-    assert!(matches!(data.features, Features::Sparse(_)) && data.split.is_none());
+    assert!(matches!(matrix(&data), Features::Sparse(_)) && data.split.is_none());
     assert_eq!(features(&data), [[7.0, 5.0], [0.0, 0.0], [0.0, 4.0]]);
     assert_eq!(classes(&data), "1 ? 0");
     assert_eq!(senders(&data.graph), [vec![1], vec![0, 2], vec![1]]);
@@ -47,10 +47,10 @@ fn gnn_benchmark_features_stay_sparse_and_repeated_entries_add_up() {
 }
 
 #[test]
-fn gnn_benchmark_features_may_be_dense_but_not_absent() {
+fn gnn_benchmark_features_may_be_dense_or_absent() {
     let mut members = gnn_benchmark();
     members.retain(|member| !member.0.starts_with("attr_"));
-    assert_refused(&saved(&members).file("graph"), &["no node features"]);
+    assert_eq!(read(&saved(&members).file("graph")).features.width(), 0);
     members.push(("attr_matrix", npy("<f4", &[3, 1], &[1, 2, 3])));
     assert_eq!(features(&read(&saved(&members).file("graph"))), [[1.0], [2.0], [3.0]]);
 }

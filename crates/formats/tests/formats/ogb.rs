@@ -57,9 +57,9 @@ fn a_pickled_split_is_left_out_with_a_note() {
 }
 
 #[test]
-fn data_without_node_features_is_refused() {
-    csv_sample().without("raw/node-feat.csv.gz").assert_refused(&["no node features"]);
-    binary_sample().with("raw/data.npz", npz(&binary_graph()[..3])).assert_refused(&["data.npz", "no node features"]);
+fn node_features_may_be_absent() {
+    assert_eq!(csv_sample().without("raw/node-feat.csv.gz").read().features.width(), 0);
+    assert_eq!(binary_sample().with("raw/data.npz", npz(&binary_graph()[..3])).read().features.width(), 0);
 }
 
 #[test]

@@ -62,7 +62,7 @@ pub fn sample() -> Folder {
 #[test]
 fn test_rows_go_to_the_nodes_that_the_index_names() {
     let data = sample().read();
-    assert!(matches!(data.features, Features::Sparse(_)));
+    assert!(matches!(crate::fixture::matrix(&data), Features::Sparse(_)));
     assert_eq!(features(&data), [[1.0, 0.0, 0.0], [0.0, 2.0, 0.0], [3.0, 0.0, 0.0], [0.0; 3], [0.0, 0.0, 5.0]]);
     assert_eq!(classes(&data), "0 1 0 ? 1");
     assert_eq!(split(&data), [vec![0], vec![1], vec![2, 4]]);

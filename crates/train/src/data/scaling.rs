@@ -3,10 +3,12 @@
 use lazygnn_compute::model::Tensor;
 use lazygnn_graph::{DenseFeatures, Features, NodeId};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::options::ScaleFeatures;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Scaling {
     None,
     /// Each row over the sum of its magnitudes.

@@ -2,7 +2,6 @@
 
 use lazygnn_graph::{Key, Labels, NodeId, Split};
 
-use crate::error::require;
 use crate::options::SplitChoice;
 use crate::{Error, Result};
 
@@ -10,11 +9,11 @@ use crate::{Error, Result};
 pub const USUAL: SplitChoice = SplitChoice::Shares([0.6, 0.2, 0.2]);
 
 pub fn choose(given: Option<Split>, choice: SplitChoice, labels: &Labels, key: Key) -> Result<Split> {
-    let labelled = (0..labels.nodes() as u32).map(NodeId).filter(|&node| labels.is_known(node));
+    let labelled = labels.known_nodes();
     let given = given.ok_or_else(|| {
         Error::Invalid(format!("--split {choice} needs data with a split of its own; give shares such as {USUAL}"))
     });
-    let split = match choice {
+    Ok(match choice {
         SplitChoice::Given => given?,
         SplitChoice::Full => {
             let given = given?;
@@ -23,9 +22,7 @@ pub fn choose(given: Option<Split>, choice: SplitChoice, labels: &Labels, key: K
             Split { train: labelled.filter(|node| !held_out(node)).collect(), ..given }
         }
         SplitChoice::Shares(shares) => stratified(labelled.collect(), shares, labels, key),
-    };
-    require!(!split.train.is_empty(), "--split {choice} leaves no labelled node to train on");
-    Ok(split)
+    })
 }
 
 /// Deals the nodes out class by class, each to the part that is furthest behind its share, so that even small classes

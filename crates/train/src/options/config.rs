@@ -1,7 +1,5 @@
 //! Options with nothing left open.
 
-use std::path::PathBuf;
-
 use lazygnn_compute::Precision;
 use serde::Serialize;
 
@@ -11,7 +9,8 @@ use super::values::*;
 /// No value is `auto`, and the options of other samplers are left out.
 #[derive(Clone, Debug, Serialize)]
 pub struct Config {
-    pub data: Option<PathBuf>,
+    #[serde(flatten)]
+    pub source: super::Source,
 
     pub model: ModelKind,
     pub layers: usize,
@@ -26,15 +25,20 @@ pub struct Config {
     pub fanout: Option<Fanout>,
     pub layer_size: Option<usize>,
     pub walk_length: Option<usize>,
+    pub parts: Option<usize>,
     pub unbiased: bool,
 
     #[serde(flatten)]
     pub recycling: crate::schedule::Recycling,
 
+    pub method: Method,
+    pub lazy_update: Option<u64>,
+
     pub steps: u64,
     pub patience: u64,
     pub target_f1: Option<f64>,
     pub eval_every: u64,
+    pub checkpoint_every: Option<u64>,
 
     pub optimizer: OptimizerKind,
     pub lr: f64,
@@ -42,7 +46,6 @@ pub struct Config {
 
     pub split: SplitChoice,
     pub inductive: bool,
-    pub directed: bool,
     pub scale_features: ScaleFeatures,
     pub feature_layout: FeatureLayout,
 
@@ -52,16 +55,34 @@ pub struct Config {
     pub sampler_threads: usize,
     pub features_on: FeaturesOn,
     pub device_memory: Option<Bytes>,
+    pub host_memory: Option<Bytes>,
 
     pub seed: u32,
+    pub gradient_error_every: Option<u64>,
 }
 
 impl Config {
+    /// How many times training starts afresh.
+    pub fn phases(&self) -> usize {
+        if self.method == Method::Layerwise { self.layers } else { 1 }
+    }
+
     pub fn arithmetic(&self) -> Precision {
-        match self.precision {
-            PrecisionChoice::Bf16 => Precision::Bf16,
-            PrecisionChoice::Tf32 => Precision::Tf32,
-            PrecisionChoice::F32 | PrecisionChoice::Auto => Precision::F32,
+        self.precision.into()
+    }
+
+    pub fn network(&self) -> super::Network {
+        let Self { model, layers, hidden, norm, residual, adjacency, method, .. } = *self;
+        super::Network { model, layers, hidden, norm, residual, adjacency, method }
+    }
+}
+
+impl From<PrecisionChoice> for Precision {
+    fn from(choice: PrecisionChoice) -> Self {
+        match choice {
+            PrecisionChoice::Bf16 => Self::Bf16,
+            PrecisionChoice::Tf32 => Self::Tf32,
+            PrecisionChoice::F32 | PrecisionChoice::Auto => Self::F32,
         }
     }
 }

@@ -3,6 +3,9 @@
 mod check;
 mod config;
 pub(crate) mod defaults;
+mod network;
+mod resume;
+mod source;
 mod values;
 
 use std::path::{Path, PathBuf};
@@ -10,6 +13,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::config::Config;
+pub(crate) use self::network::Network;
+pub use self::source::Source;
 pub use self::values::*;
 use crate::{Error, Result};
 
@@ -18,8 +23,9 @@ use crate::{Error, Result};
 #[serde(deny_unknown_fields)]
 #[command(allow_negative_numbers = true)]
 pub struct Options {
-    /// `demo`, a public data set (`cora`, `citeseer`, `pubmed`), or a folder or file of data
-    pub data: Option<PathBuf>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub source: Source,
 
     /// The kind of layer
     #[arg(long, help_heading = "Model", ignore_case = true)]
@@ -58,6 +64,9 @@ pub struct Options {
     /// Steps in each walk of `saint-walk`
     #[arg(long, help_heading = "Sampling", value_name = "N")]
     pub walk_length: Option<usize>,
+    /// Parts that `cluster` cuts the graph into [default: 32 for each batch]
+    #[arg(long, help_heading = "Sampling", value_name = "N")]
+    pub parts: Option<usize>,
     /// Give layer-wise and subgraph samplers unbiased weights, which have far more variance
     #[arg(long, help_heading = "Sampling", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub unbiased: Option<bool>,
@@ -75,7 +84,18 @@ pub struct Options {
     #[arg(long, help_heading = "Recycling", value_name = "S")]
     pub recycle_size: Option<usize>,
 
-    /// Optimiser steps
+    /// Keep only the seeds, and draw their inner layers afresh for every step
+    #[arg(long, help_heading = "Recycling", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub resample_inner: Option<bool>,
+
+    /// `joint` is back-propagation; `layerwise` trains one layer after another, and `decoupled` all at once
+    #[arg(long, help_heading = "Method", ignore_case = true)]
+    pub method: Option<Method>,
+    /// Steps between refreshes of the layers' inputs, for `decoupled`
+    #[arg(long, help_heading = "Method", value_name = "T")]
+    pub lazy_update: Option<u64>,
+
+    /// Optimiser steps; with `layerwise`, for each layer
     #[arg(long, help_heading = "Length", value_name = "N", conflicts_with = "epochs")]
     pub steps: Option<u64>,
     /// Passes over the training nodes
@@ -90,6 +110,12 @@ pub struct Options {
     /// Steps between validations; 0 turns off all scoring
     #[arg(long, help_heading = "Length", value_name = "STEPS")]
     pub eval_every: Option<u64>,
+    /// Steps between checkpoints [default: one a minute]
+    #[arg(long, help_heading = "Length", value_name = "STEPS")]
+    pub checkpoint_every: Option<u64>,
+    /// Carry on from this run's last checkpoint
+    #[arg(long, help_heading = "Length", value_name = "RUN")]
+    pub resume: Option<PathBuf>,
 
     /// How gradients change the weights
     #[arg(long, help_heading = "Optimiser", ignore_case = true)]
@@ -107,9 +133,6 @@ pub struct Options {
     /// Train on only the edges between training nodes; on when the data has a training graph
     #[arg(long, help_heading = "Data", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub inductive: Option<bool>,
-    /// Send messages only from an edge's first node to its second
-    #[arg(long, help_heading = "Data", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    pub directed: Option<bool>,
     /// `standard` gives each column mean 0 and deviation 1; `row` scales each row to sum 1
     #[arg(long, help_heading = "Data", ignore_case = true)]
     pub scale_features: Option<ScaleFeatures>,
@@ -117,6 +140,27 @@ pub struct Options {
     #[arg(long, help_heading = "Data", ignore_case = true)]
     pub feature_layout: Option<FeatureLayout>,
 
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub hardware: HardwareOptions,
+
+    /// Seeds the weights, the samples, dropout and a random split
+    #[arg(long, help_heading = "Output", value_name = "N")]
+    pub seed: Option<u32>,
+    /// The run folder, which must be new or empty [default: a new one under ./runs]
+    #[arg(long, help_heading = "Output", value_name = "RUN")]
+    pub out: Option<PathBuf>,
+    /// Write the stages' timeline as Chrome trace JSON, for Perfetto
+    #[arg(long, help_heading = "Output", value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+    /// Log the gradient's mean squared error against the full batch's, every so many steps
+    #[arg(long, help_heading = "Output", value_name = "STEPS")]
+    pub gradient_error_every: Option<u64>,
+}
+
+/// What to run on. Training, prediction and evaluation share these.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
+pub struct HardwareOptions {
     /// `auto`, `cpu`, `cuda` or `cuda:N`
     #[arg(long, help_heading = "Hardware")]
     pub device: Option<Device>,
@@ -135,23 +179,14 @@ pub struct Options {
     /// The most GPU memory to plan for, such as 8GiB
     #[arg(long, help_heading = "Hardware", value_name = "SIZE")]
     pub device_memory: Option<Bytes>,
-
-    /// Seeds the weights, the samples, dropout and a random split
-    #[arg(long, help_heading = "Output", value_name = "N")]
-    pub seed: Option<u32>,
-    /// The run folder, which must be new or empty [default: a new one under ./runs]
-    #[arg(long, help_heading = "Output", value_name = "RUN")]
-    pub out: Option<PathBuf>,
-    /// Write the stages' timeline as Chrome trace JSON, for Perfetto
-    #[arg(long, help_heading = "Output", value_name = "FILE")]
-    pub trace: Option<PathBuf>,
+    /// The most memory to plan for on the CPU, such as 8GiB
+    #[arg(long, help_heading = "Hardware", value_name = "SIZE")]
+    pub host_memory: Option<Bytes>,
 }
 
 impl Options {
     pub fn from_file(path: &Path) -> Result<Self> {
-        let invalid = |cause: &dyn std::fmt::Display| Error::Invalid(format!("{}: {cause}", path.display()));
-        let text = std::fs::read_to_string(path).map_err(|cause| invalid(&cause))?;
-        toml::from_str(&text).map_err(|cause| invalid(&cause))
+        toml::from_str(&std::fs::read_to_string(path).map_err(Error::reading(path))?).map_err(Error::reading(path))
     }
 
     /// These options, with `fallback`'s wherever they are silent.
@@ -159,6 +194,10 @@ impl Options {
         // Both say how long to train, so either one overrides the other.
         if self.steps.is_some() || self.epochs.is_some() {
             (fallback.steps, fallback.epochs) = (None, None);
+        }
+        // The fallback's table files would stand in for those of the folder that is named here.
+        if self.source.data.is_some() {
+            fallback.source = fallback.source.without_paths();
         }
         let merge = || -> std::result::Result<Self, Box<dyn std::error::Error>> {
             let mut table = toml::Table::try_from(fallback)?;
