@@ -1,31 +1,12 @@
-//! Output that appears whole or not at all.
+//! Folders that appear whole or not at all.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::fs;
+use std::io;
 use std::path::Path;
 
+use lazygnn_files::PARTIAL_PREFIX;
+
 use crate::error::{Origin, Result};
-
-pub const BUFFER_BYTES: usize = 1 << 20;
-const PARTIAL: &str = ".lazygnn-partial-";
-
-/// Replaces the file at `path` once `write` has filled a new one.
-pub fn write_file(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
-    let attempt = || {
-        let path = std::path::absolute(path)?;
-        let home = path.parent().unwrap_or(&path);
-        // Made with `File::create_new`, so that it gets the permissions of any other new file.
-        let partial = tempfile::Builder::new().prefix(PARTIAL).make_in(home, |path| File::create_new(path))?;
-        let mut out = BufWriter::with_capacity(BUFFER_BYTES, partial.as_file());
-        write(&mut out)?;
-        out.flush()?;
-        drop(out);
-        partial.as_file().sync_all()?;
-        partial.persist(path)?;
-        Ok(())
-    };
-    attempt().map_err(|cause| Origin::of(path).io(cause))
-}
 
 /// Fails unless `folder` is new or empty.
 pub fn check_unused(folder: &Path) -> Result<()> {
@@ -45,7 +26,7 @@ pub fn write_folder(folder: &Path, write: impl FnOnce(&Path) -> io::Result<()>) 
         let folder = std::path::absolute(folder)?;
         let home = folder.parent().filter(|_| !exists).unwrap_or(&folder);
         fs::create_dir_all(home)?;
-        let mut staging = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(home)?;
+        let mut staging = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempdir_in(home)?;
         write(staging.path())?;
         if exists {
             for file in staging.path().read_dir()?.collect::<io::Result<Vec<_>>>()? {

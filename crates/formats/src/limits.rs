@@ -8,3 +8,6 @@ pub const PICKLE_OPERATIONS: usize = 1 << 24;
 /// NumPy's own default.
 pub const NPY_HEADER_BYTES: usize = 10_000;
 pub const DOWNLOAD_BYTES: u64 = 64 << 20;
+/// Each column is a mapping of its own, and Linux allows a process 65,530.
+pub const COLUMNS: usize = 50_000;
+pub const ROW_BYTES: usize = 16 << 20;

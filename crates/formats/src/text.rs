@@ -1,22 +1,27 @@
 //! Text files: JSON, and tables of numbers with commas and no header.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use csv::ByteRecord;
-use encoding_rs_io::DecodeReaderBytes;
-use flate2::read::MultiGzDecoder;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
 use serde::de::DeserializeSeed;
 
 use crate::error::{Error, Origin, Result};
 use crate::number::{Element, Number};
 
+/// The text of a file, gzipped or not. With a byte-order mark it may be UTF-16, and comes out as UTF-8.
+pub fn decode(file: File) -> io::Result<Box<dyn Read + Send>> {
+    let mut bytes = BufReader::new(file);
+    let gzipped = bytes.fill_buf()?.starts_with(b"\x1f\x8b");
+    let bytes: Box<dyn Read + Send> = if gzipped { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+}
+
 fn open(path: &Path) -> Result<impl Read + use<>> {
-    let file = File::open(path).map_err(|cause| Origin::of(path).io(cause))?;
-    let gzipped = path.extension().is_some_and(|extension| extension == "gz");
-    let bytes: Box<dyn Read> = if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-    Ok(DecodeReaderBytes::new(bytes))
+    File::open(path).and_then(decode).map_err(|cause| Origin::of(path).io(cause))
 }
 
 pub fn read_json<T>(path: &Path, seed: impl for<'de> DeserializeSeed<'de, Value = T>) -> Result<T> {

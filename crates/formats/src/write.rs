@@ -9,9 +9,11 @@ use npyz::{DType, WriteOptions, WriterBuilder};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use crate::atomic::{BUFFER_BYTES, write_folder};
+use crate::atomic::write_folder;
 use crate::error::{Origin, Result};
 use crate::readers::graphsaint::{CLASSES, FEATURES, GRAPH, ROLES, Roles, TRAIN_GRAPH};
+
+const BUFFER_BYTES: usize = 1 << 20;
 
 /// Writes into `folder`, which must be new or empty. The files appear there only once all are complete.
 pub fn write_graphsaint(dataset: &Dataset, folder: &Path) -> Result<()> {

@@ -147,15 +147,17 @@ impl Csr {
         self.par_node_ids().map(imbalance).reduce(|| 0, u64::wrapping_add) == 0
     }
 
-    /// Adds the missing mirror entries, and counts them.
-    fn symmetrise(&mut self) -> usize {
-        if self.is_symmetric() {
+    /// Adds the missing mirror entries, and counts them. An entry and its mirror both take the larger weight.
+    pub fn symmetrise(&mut self) -> usize {
+        if self.weights.is_none() && self.is_symmetric() {
             return 0;
         }
-        let before = self.entries();
-        *self = Self::grouped(self.nodes(), self.pairs().chain(self.pairs().map(|(row, column)| (column, row))));
-        self.tidy();
-        self.entries() - before
+        let mut both = Self::grouped(self.nodes(), self.pairs().chain(self.pairs().map(|(row, column)| (column, row))));
+        both.tidy();
+        both.weights = self.weights().map(|_| both.map_entries(|a, b| self.weight(a, b).max(self.weight(b, a))));
+        let added = both.entries() - self.entries();
+        *self = both;
+        added
     }
 
     /// A stable counting sort of `(row, column)` pairs. Each thread reads them all and keeps those of its own rows,

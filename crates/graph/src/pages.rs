@@ -25,14 +25,15 @@ impl<T: Pod> Pages<T> {
         Self { map, element: PhantomData }
     }
 
-    /// The whole values in `file`, copied on write: a change stays in this process.
+    /// `len` values from byte `start` of `file`, which must hold them, aligned. They are copied on write:
+    /// a change stays in this process.
     ///
     /// # Safety
     /// Nothing may change or shorten the file while the array lives.
-    pub unsafe fn mapped(file: &File) -> io::Result<Self> {
-        let len = file.metadata()?.len() as usize / size_of::<T>() * size_of::<T>();
+    pub unsafe fn mapped(file: &File, start: u64, len: usize) -> io::Result<Self> {
         // SAFETY: the caller answers for the file.
-        let map = unsafe { MmapOptions::new().len(len).no_reserve_swap().map_copy(file) }?;
+        let map =
+            unsafe { MmapOptions::new().offset(start).len(len * size_of::<T>()).no_reserve_swap().map_copy(file) }?;
         Ok(Self { map, element: PhantomData })
     }
 }

@@ -15,7 +15,7 @@ impl Csr {
     ) -> Result<(Self, Repairs), AssemblyError> {
         check_weights(edges.clone().map(|edge| edge.2))?;
         let ends = edges.clone().map(|(source, target, _)| (source, target));
-        let (mut graph, repairs) = Self::from_edges(nodes, ends, direction)?;
+        let (mut graph, mut repairs) = Self::from_edges(nodes, ends, Direction::Directed)?;
         let mut sums = Pages::<f32>::zeroed(graph.entries());
         split_rows(&graph.offsets, &mut sums, rayon::current_num_threads()).into_par_iter().for_each(|(rows, sums)| {
             let first = graph.offsets[rows.start] as usize;
@@ -27,7 +27,7 @@ impl Csr {
         });
         graph.weights = Some(sums);
         if direction == Direction::Undirected {
-            graph.weights = Some(graph.map_entries(|a, b| graph.weight(a, b).max(graph.weight(b, a))));
+            repairs.mirrored = graph.symmetrise();
         }
         Ok((graph, repairs))
     }

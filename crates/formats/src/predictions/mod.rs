@@ -6,9 +6,9 @@ mod parquet;
 use std::borrow::Cow;
 use std::path::Path;
 
+use lazygnn_files::{folder_of, write_atomically};
 use lazygnn_graph::Names;
 
-use crate::atomic;
 use crate::error::{Origin, Result};
 use crate::write::write_npy;
 
@@ -58,7 +58,7 @@ impl Format {
 /// Fails, before any work is done, if [`write_predictions`] would not take `path`.
 pub fn check_predictions_path(path: &Path) -> Result<()> {
     Format::of(path)?;
-    if path.is_dir() || path.parent().is_some_and(|folder| folder != Path::new("") && !folder.is_dir()) {
+    if path.is_dir() || !folder_of(path).is_dir() {
         return Err(Origin::of(path).invalid("must name a file in a folder that exists"));
     }
     Ok(())
@@ -70,14 +70,15 @@ pub fn write_predictions(path: &Path, predictions: &Predictions) -> Result<()> {
     check_predictions_path(path)?;
     let (format, rows, width) = (Format::of(path)?, predictions.rows(), predictions.width());
     assert!(width <= predictions.stride && predictions.ids.is_none_or(|ids| ids.len() == rows), "a row for each id");
-    atomic::write_file(path, |out| match format {
+    let written = write_atomically(path, |out| match format {
         Format::Csv => csv::write(out, predictions),
         Format::Parquet => Ok(parquet::write(out, predictions)?),
         Format::Npy => {
             let values = (0..rows).flat_map(|row| predictions.row(row)).map(|value| value.to_le_bytes());
             write_npy(out, "<f4", &[rows, width], values)
         }
-    })
+    });
+    written.map_err(|cause| Origin::of(path).io(cause))
 }
 
 impl<'a> Predictions<'a> {

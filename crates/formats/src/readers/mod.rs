@@ -16,57 +16,58 @@ use crate::error::{Error, Origin, Result};
 use crate::numpy::Archive;
 use crate::parts::Parts;
 
-/// Reads the folder or file at `path`, in the format that its contents show.
-pub fn read(path: &Path, direction: Direction) -> Result<Parts> {
+/// Reads the folder or file at `path`, in the format that its contents show. `None` if it is no benchmark's.
+pub fn read(path: &Path, direction: Direction) -> Option<Result<Parts>> {
     if path.is_dir() { read_folder(path, direction) } else { read_file(path, direction) }
 }
 
-fn read_folder(folder: &Path, direction: Direction) -> Result<Parts> {
+fn read_folder(folder: &Path, direction: Direction) -> Option<Result<Parts>> {
     let has = |name: &str| folder.join(name).exists();
     if has(graphsaint::GRAPH) || has(graphsaint::CLASSES) {
-        return graphsaint::read(folder, direction);
+        return Some(graphsaint::read(folder, direction));
     }
     if has(reddit::NODES) {
-        return reddit::read(folder, direction);
+        return Some(reddit::read(folder, direction));
     }
     if has(ogb::BINARY_GRAPH) || has(ogb::CSV_EDGES) {
-        return ogb::read(folder, direction);
+        return Some(ogb::read(folder, direction));
     }
-    match &planetoid::names(&list(folder)?)[..] {
+    Some(match &planetoid::names(&list(folder).ok()?)[..] {
         [name] => planetoid::read(folder, name, direction),
-        [] => Err(unknown(folder)),
+        [] => return None,
         names => Err(Origin::of(folder).invalid(format!(
             "holds several Planetoid data sets ({}); name a file of the one to read, such as ind.{}.graph",
             names.join(", "),
             names[0]
         ))),
-    }
+    })
 }
 
-fn read_file(path: &Path, direction: Direction) -> Result<Parts> {
+fn read_file(path: &Path, direction: Direction) -> Option<Result<Parts>> {
     if let (Some(name), Some(folder)) = (planetoid::name_of(path), path.parent()) {
-        return planetoid::read(folder, name, direction);
+        return Some(planetoid::read(folder, name, direction));
     }
-    match Archive::open(path) {
+    Some(match Archive::open(path) {
         Ok(archive) if archive.has("adj_indptr") => gnn_benchmark::read(archive, direction),
         Ok(archive) if archive.has("edges") && archive.has("node_labels") => heterophilous::read(archive, direction),
         Err(error) if matches!(error, Error::Io { .. }) || path.extension().is_some_and(|end| end == "npz") => {
             Err(error)
         }
-        _ => Err(unknown(path)),
-    }
+        _ => return None,
+    })
 }
 
-fn unknown(path: &Path) -> Error {
+pub fn unknown(path: &Path) -> Error {
     Origin::of(path).invalid(
-        "is in no known format. Give a Planetoid folder (ind.NAME.graph), a GraphSAINT folder (adj_full.npz), \
+        "is in no known format. Give a folder of tables (edges.csv and nodes.csv), tables by --edges and --nodes, \
+         a store (store.json), a Planetoid folder (ind.NAME.graph), a GraphSAINT folder (adj_full.npz), \
          an OGB folder (raw/edge.csv.gz or raw/data.npz), DGL's Reddit folder (reddit_data.npz), \
          or a gnn-benchmark or heterophilous .npz file",
     )
 }
 
 /// The paths in `folder`, in order of name.
-fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let paths = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> = paths.map_err(|cause| Origin::of(folder).io(cause))?;
     paths.sort();

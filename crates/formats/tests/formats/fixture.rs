@@ -5,7 +5,7 @@ use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
-use lazygnn_formats::{ReadOptions, open};
+use lazygnn_formats::{Error, ReadOptions, open};
 use lazygnn_graph::{Dataset, Features, NodeId, RawFeatures};
 use tempfile::TempDir;
 use zip::write::SimpleFileOptions;
@@ -49,17 +49,21 @@ impl Folder {
     }
 }
 
+pub fn try_read(path: &Path, directed: bool) -> Result<Dataset, Error> {
+    open(Some(path), &ReadOptions { directed: directed.then_some(true), ..ReadOptions::default() }, &|_, _| {})
+}
+
 pub fn read(path: &Path) -> Dataset {
-    open(path, &ReadOptions::default()).unwrap()
+    try_read(path, false).unwrap()
 }
 
 pub fn read_directed(path: &Path) -> Dataset {
-    open(path, &ReadOptions { directed: true }).unwrap()
+    try_read(path, true).unwrap()
 }
 
 #[track_caller]
 pub fn assert_refused(path: &Path, parts: &[&str]) {
-    let error = open(path, &ReadOptions::default()).expect_err("the data was accepted");
+    let error = try_read(path, false).expect_err("the data was accepted");
     assert!(error.is_bad_input(), "{error}");
     for part in parts {
         assert!(error.to_string().contains(part), "`{part}` is not in: {error}");

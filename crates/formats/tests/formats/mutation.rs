@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::Path;
 
-use lazygnn_formats::{ReadOptions, open};
 use lazygnn_graph::Key;
 
 use crate::fixture::*;
@@ -33,7 +32,7 @@ fn mutate(bytes: &[u8], key: Key) -> Vec<u8> {
 fn survive(data: &Path, file: &Path, original: &[u8], pack: impl Fn(Vec<u8>) -> Vec<u8>) {
     for trial in 0..TRIALS {
         fs::write(file, pack(mutate(original, Key::new(trial)))).unwrap();
-        match open(data, &ReadOptions { directed: trial % 2 == 0 }) {
+        match try_read(data, trial % 2 == 0) {
             Ok(dataset) => assert_valid(&dataset),
             Err(error) => assert!(error.is_bad_input(), "trial {trial}: {error}"),
         }

@@ -1,0 +1,42 @@
+//! `lazygnn prepare`
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use lazygnn::Source;
+
+const BAR_STEPS: u64 = 1000;
+
+#[derive(clap::Args)]
+#[group(id = "command")]
+pub struct Arguments {
+    /// A new or empty folder for the store
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Threads for reading and writing [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
+    rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.map_or(0, usize::from)).build_global()?;
+    let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}")?;
+    let bar = ProgressBar::new(BAR_STEPS).with_style(style).with_finish(ProgressFinish::AndClear);
+    let current = Mutex::new(String::new());
+    let dataset = lazygnn::prepare_store(&arguments.source, &arguments.out, &|stage, share| {
+        if let Some(mut current) = current.lock().ok().filter(|current| **current != stage) {
+            stage.clone_into(&mut current);
+            if bar.is_hidden() { tracing::info!("{stage}") } else { bar.set_message(current.clone()) }
+        }
+        bar.set_position((share * BAR_STEPS as f64) as u64);
+    })?;
+    drop(bar);
+    dataset.notes.iter().for_each(|note| tracing::info!("{note}"));
+    let (nodes, edges) = (dataset.graph.nodes(), dataset.graph.entries() / if dataset.directed { 1 } else { 2 });
+    writeln!(out, "Wrote {nodes} nodes and {edges} edges to {}", arguments.out.display())?;
+    Ok(())
+}
