@@ -24,7 +24,7 @@ struct Listed {
 struct Graph {
     const u64* offsets;
     const u32* neighbours;
-    const float *row_scale, *column_scale;
+    const float *weights, *row_scale, *column_scale;
     Indices targets;
     u32 positions_field, self_loops, fanout, padding;
 };
@@ -110,7 +110,8 @@ struct Row {
         if (!exists) return {NONE, 0};
         const u32 node = is_self ? target : __ldg(neighbours + place);
         const float factor = graph.column_scale ? __ldg(graph.column_scale + node) : 1;
-        return {Indices{graph.positions_field, 0}.at(frame, node), (is_self ? own_scale : scale) * factor};
+        const float weight = graph.weights && !is_self ? __ldg(graph.weights + (neighbours - graph.neighbours) + place) : 1;
+        return {Indices{graph.positions_field, 0}.at(frame, node), (is_self ? own_scale : scale) * factor * weight};
     }
 };
 

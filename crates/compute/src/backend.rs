@@ -93,8 +93,6 @@ pub trait Backend {
 
     fn mark(&mut self) -> Result<Self::Mark>;
 
-    fn has_reached(&mut self, mark: &Self::Mark) -> Result<bool>;
-
     /// Waits for the work before `mark`, and says when it ended.
     fn wait(&mut self, mark: Self::Mark) -> Result<Instant>;
 

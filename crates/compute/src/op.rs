@@ -3,7 +3,7 @@
 //! Matrices hold the precision's working element ([`crate::Precision::element`]) unless a field says f32. Sums are in
 //! f32, in an order that depends only on the operands' actual shapes: never on threads, capacities or timing.
 //! An operation writes every column of its output's rows and nothing else. Its output overlaps none of its inputs,
-//! except where a field says so.
+//! except where a field says so. Indices in a batch must lie within their matrices: a GPU does not check them.
 
 use std::sync::Arc;
 

@@ -18,7 +18,8 @@ pub enum Normalisation {
     Sum,
 }
 
-/// `P[v, u] = row_scale[v] * column_scale[u]` for each neighbour `u` of `v`, and for `u = v` with self loops.
+/// `P[v, u] = row_scale[v] * column_scale[u] * weight` for each neighbour `u` of `v`, and for `u = v` with self loops.
+/// Self loops and the edges of an unweighted graph weigh 1. A degree is the sum of a row's weights.
 #[derive(Debug)]
 pub struct Operator {
     pub graph: Arc<Csr>,
@@ -37,13 +38,26 @@ pub struct Draw {
 
 impl Operator {
     pub fn new(graph: Arc<Csr>, normalisation: Normalisation) -> Self {
-        let scale = |node| match (normalisation, graph.degree(node) as f32) {
+        let degree = |node: NodeId| match graph.weights() {
+            Some(weights) => weights[graph.offsets()[node.index()] as usize..][..graph.degree(node)]
+                .iter()
+                .map(|&weight| f64::from(weight))
+                .sum(),
+            None => graph.degree(node) as f64,
+        };
+        let scale = |node| match (normalisation, degree(node)) {
             (Normalisation::Symmetric, degree) => (degree + 1.0).sqrt().recip(),
             (Normalisation::Row, degree) => (degree + 1.0).recip(),
-            (Normalisation::NeighbourMean, degree) => degree.max(1.0).recip(),
+            (Normalisation::NeighbourMean, degree) => {
+                if degree > 0.0 {
+                    degree.recip()
+                } else {
+                    1.0
+                }
+            }
             (Normalisation::Sum, _) => 1.0,
         };
-        let row_scale: Vec<f32> = graph.par_node_ids().map(scale).collect();
+        let row_scale: Vec<f32> = graph.par_node_ids().map(|node| scale(node) as f32).collect();
         let column_scale = (normalisation == Normalisation::Symmetric).then(|| row_scale.clone());
         Self { graph, row_scale, column_scale, self_loops: normalisation != Normalisation::NeighbourMean }
     }
@@ -53,6 +67,13 @@ impl Operator {
         self.column_scale.as_ref().map_or(1.0, |scale| scale[source.index()])
     }
 
+    /// The value of the graph's entry number `entry`, which comes from `source`, in a row whose scale is `scale`.
+    #[inline(always)]
+    pub fn value(&self, scale: f32, source: NodeId, entry: usize) -> f32 {
+        let unweighted = scale * self.column_factor(source);
+        self.graph.weights().map_or(unweighted, |weights| unweighted * weights[entry])
+    }
+
     /// Visits the source and value of each entry in row `target`, the self loop first.
     #[inline(always)]
     pub fn visit_row(&self, target: NodeId, mut visit: impl FnMut(NodeId, f32)) {
@@ -60,8 +81,12 @@ impl Operator {
         if self.self_loops {
             visit(target, scale * self.column_factor(target));
         }
-        for &source in self.graph.neighbours(target) {
-            visit(source, scale * self.column_factor(source));
+        let neighbours = self.graph.neighbours(target);
+        if self.column_scale.is_none() && self.graph.weights().is_none() {
+            return neighbours.iter().for_each(|&source| visit(source, scale));
+        }
+        for (entry, &source) in (self.graph.offsets()[target.index()] as usize..).zip(neighbours) {
+            visit(source, self.value(scale, source, entry));
         }
     }
 
@@ -88,7 +113,7 @@ impl Operator {
         let scale = scale * (neighbours.len() as f32 / draw.fanout as f32);
         for &place in chosen.iter() {
             let source = neighbours[place as usize];
-            visit(source, scale * self.column_factor(source));
+            visit(source, self.value(scale, source, self.graph.offsets()[target.index()] as usize + place as usize));
         }
     }
 
@@ -107,6 +132,7 @@ impl Operator {
     /// The size of the graph and the scales.
     pub fn bytes(&self) -> usize {
         let scales = 1 + usize::from(self.column_scale.is_some());
-        self.graph.entries() * 4 + self.graph.nodes() * (8 + 4 * scales)
+        self.graph.entries() * if self.graph.weights().is_some() { 8 } else { 4 }
+            + self.graph.nodes() * (8 + 4 * scales)
     }
 }

@@ -97,7 +97,8 @@ impl Weigher {
             operator.visit_row(target, |_, value| sum += f64::from(value));
             sum as f32
         };
-        let needed = weighting == Weighting::Rescaled && operator.column_scale.is_some();
+        let needed =
+            weighting == Weighting::Rescaled && (operator.column_scale.is_some() || operator.graph.weights().is_some());
         Self { weighting, row_sums: needed.then(|| operator.graph.par_node_ids().map(row_sum).collect()) }
     }
 
@@ -121,12 +122,12 @@ impl Weigher {
             }
             let first_entry = operator.graph.offsets()[target.index()] as usize;
             for &place in &places[..kept] {
-                let source = neighbours[place as usize];
+                let (source, entry) = (neighbours[place as usize], first_entry + place as usize);
                 let probability = match self.weighting {
                     Weighting::Rescaled => selection.node_probability(source),
-                    Weighting::Unbiased => selection.entry_probability(source, first_entry + place as usize),
+                    Weighting::Unbiased => selection.entry_probability(source, entry),
                 };
-                block.push(source, scale * operator.column_factor(source) / probability);
+                block.push(source, operator.value(scale, source, entry) / probability);
             }
             if rescaled {
                 let from_degree = || scale * (neighbours.len() + usize::from(operator.self_loops)) as f32;

@@ -32,13 +32,19 @@ impl Layout {
     pub const LABELS: Field = Field(5);
     /// They sum to one.
     pub const LOSS_WEIGHTS: Field = Field(6);
+    /// The node ids of the step's last level.
+    pub const NODES: Field = Field(7);
+    /// For each of the graph's nodes, its place in the levels.
+    pub const POSITIONS: Field = Field(8);
+    /// The node ids of the whole sample's seeds.
+    pub const SEEDS: Field = Field(9);
     /// Sparse feature rows of the step's last level, and of the one before.
-    pub const SOURCE_FEATURES: BlockLayout = BlockLayout::starting_at(7);
-    pub const TARGET_FEATURES: BlockLayout = BlockLayout::starting_at(7 + BlockLayout::FIELDS);
+    pub const SOURCE_FEATURES: BlockLayout = BlockLayout::starting_at(10);
+    pub const TARGET_FEATURES: BlockLayout = BlockLayout::starting_at(10 + BlockLayout::FIELDS);
     pub const MAX_HOPS: usize = (MAX_FIELDS - Self::FIRST_LEVEL - 1) / Self::HOP_FIELDS;
 
-    const FIRST_LEVEL: usize = 7 + 2 * BlockLayout::FIELDS;
-    const HOP_FIELDS: usize = 1 + BlockLayout::FIELDS;
+    const FIRST_LEVEL: usize = 10 + 2 * BlockLayout::FIELDS;
+    const HOP_FIELDS: usize = 3 + BlockLayout::FIELDS;
 
     /// A word for each of the step's nodes at `level`. If the step takes only part of the sample, it is the node's
     /// number in the sample.
@@ -49,6 +55,12 @@ impl Layout {
     /// From level `hop + 1` to level `hop`.
     pub const fn block(hop: usize) -> BlockLayout {
         BlockLayout::starting_at(Self::level(hop).0 + 1)
+    }
+
+    /// Minus the block of `hop`, with node ids for columns.
+    pub const fn negated(hop: usize) -> BlockFields {
+        let first = Self::level(hop).0 + 1 + BlockLayout::FIELDS;
+        BlockFields { offsets: Self::block(hop).forward.offsets, columns: Field(first), weights: Field(first + 1) }
     }
 
     pub const fn fields(hops: usize) -> usize {

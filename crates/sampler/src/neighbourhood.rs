@@ -40,11 +40,11 @@ impl Neighbourhood {
         }
         this
     }
+}
 
-    /// Each of the graph's nodes' place in [`Self::nodes`], or zero if it has none.
-    pub fn positions(&self, graph: &Csr) -> Vec<u32> {
-        let mut positions = vec![0; graph.nodes()];
-        self.nodes.iter().zip(0..).for_each(|(node, place)| positions[node.index()] = place);
-        positions
-    }
+/// The place in `nodes` of each of a graph's nodes, or zero if it has none.
+pub fn positions(nodes: &[NodeId], graph_nodes: usize) -> Vec<u32> {
+    let mut positions = vec![0; graph_nodes];
+    nodes.iter().zip(0..).for_each(|(node, place)| positions[node.index()] = place);
+    positions
 }

@@ -58,7 +58,7 @@ impl Strategy for Neighbor {
     }
 
     fn deferred(&self, hop: usize) -> Option<OuterHop> {
-        Some(OuterHop::Deferred { fanout: Some(self.fanout[hop]) })
+        Some(OuterHop::Deferred { fanout: Some(self.fanout[hop]).filter(|&fanout| fanout < usize::MAX) })
     }
 }
 

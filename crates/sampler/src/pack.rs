@@ -5,40 +5,12 @@
 
 use std::ops::Range;
 
-use lazygnn_graph::packed::{BlockFields, Field, Span, append};
+use lazygnn_graph::packed::{Span, append};
 use lazygnn_graph::{Labels, NodeId, SparseFeatures, padded};
 
 use crate::numbering::Numbering;
-use crate::{Block, BlockLayout, Error, Layout, LocalId, OuterHop, Sample};
-
-/// Where one step's arrays lie among a batch's words. See [`Layout`].
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Table(pub Vec<Span>);
-
-impl Table {
-    pub fn empty(hops: usize) -> Self {
-        Self(vec![Span::default(); Layout::fields(hops)])
-    }
-
-    pub fn len_of(&self, field: Field) -> usize {
-        self.0[field.0].len
-    }
-
-    pub fn set(&mut self, field: Field, span: Span) {
-        self.0[field.0] = span;
-    }
-
-    pub fn set_block(&mut self, fields: BlockFields, block: PackedBlock) {
-        self.set(fields.offsets, block.offsets);
-        self.set(fields.columns, block.columns);
-        self.set(fields.weights, block.weights);
-    }
-
-    fn set_pair(&mut self, layout: BlockLayout, [forward, transposed]: [PackedBlock; 2]) {
-        self.set_block(layout.forward, forward);
-        self.set_block(layout.transposed, transposed);
-    }
-}
+use crate::table::{PackedBlock, negate, pack_rows, transpose};
+use crate::{Block, Error, Layout, LocalId, OuterHop, Sample, Table, pack_features};
 
 /// How a sample's seeds are shared among steps.
 #[derive(Clone, Copy, Debug)]
@@ -63,13 +35,6 @@ impl Grouping {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct PackedBlock {
-    offsets: Span,
-    columns: Span,
-    weights: Span,
-}
-
 /// One thread's memory for packing, used again for each sample.
 pub struct Packer {
     numbering: Numbering<LocalId>,
@@ -89,7 +54,9 @@ impl Packer {
         words.clear();
         let (mut table, outer) = (Table::empty(0), sample.depth() - 1);
         let targets = sample.nodes(outer);
-        table.set(Layout::OUTER_TARGETS, append(words, targets));
+        let ids = append(words, targets);
+        table.set(Layout::OUTER_TARGETS, ids);
+        table.set(Layout::SEEDS, ids.prefix(sample.nodes(0).len()));
         if sample.outer_hop() == OuterHop::Listed {
             let block = sample.block(outer);
             table.set_block(Layout::OUTER_BLOCK, pack_rows(words, block, targets.len(), &block.sources)?);
@@ -99,7 +66,7 @@ impl Packer {
 
     /// Adds a step that takes `seeds` through the sample's `hops`. With sparse features, those end at the outermost.
     pub fn step(&mut self, step: Step<'_>, shared: &Table, words: &mut Vec<u32>) -> Result<Table, Error> {
-        let Step { sample, ref seeds, ref hops, labels, features } = step;
+        let Step { sample, ref seeds, ref hops, labels, features, history } = step;
         let mut table = shared.clone();
         table.0.resize(Layout::fields(hops.len()), Span::default());
         let levels = match seeds {
@@ -127,6 +94,43 @@ impl Packer {
                 table.set_pair(Layout::TARGET_FEATURES, pair);
             }
         }
+        if history {
+            table.set(Layout::NODES, append(words, &self.nodes));
+            for hop in 0..hops.len().min(sample.depth() - 1) {
+                let negated = negate(words, table.block(Layout::block(hop).forward), &self.nodes);
+                table.set_block(Layout::negated(hop), negated);
+            }
+        }
+        Ok(table)
+    }
+
+    /// Adds what a forward pass through the sample's first `hops` needs. If that reads its rows from the whole graph,
+    /// which then has `graph_nodes`, it needs [`Layout::POSITIONS`] in place of blocks.
+    pub fn forward_pass(
+        &self,
+        sample: &Sample,
+        (hops, graph_nodes): (usize, Option<usize>),
+        features: Option<&SparseFeatures>,
+        shared: &Table,
+        words: &mut Vec<u32>,
+    ) -> Result<Table, Error> {
+        let mut table = shared.clone();
+        table.0.resize(Layout::fields(hops), Span::default());
+        let levels: Vec<_> = (0..=hops).map(|level| sample.nodes(level).len()).collect();
+        table.set_levels(append(words, sample.nodes(hops)), &levels);
+        if let Some(graph_nodes) = graph_nodes {
+            table.set(Layout::POSITIONS, append(words, &crate::positions(sample.nodes(hops), graph_nodes)));
+        }
+        let first_listed = if graph_nodes.is_some() { sample.depth() - 1 } else { 0 };
+        for (hop, &rows) in levels.iter().enumerate().take(hops).skip(first_listed) {
+            let block = sample.block(hop);
+            table.set_block(Layout::block(hop).forward, pack_rows(words, block, rows, &block.columns)?);
+        }
+        if let Some(features) = features {
+            let rows = pack_features(words, features, sample.nodes(hops))?;
+            table.set_block(Layout::SOURCE_FEATURES.forward, rows);
+            table.set_block(Layout::TARGET_FEATURES.forward, rows);
+        }
         Ok(table)
     }
 
@@ -141,7 +145,7 @@ impl Packer {
         let levels: Vec<_> = (0..=hops).map(|level| sample.nodes(level).len()).collect();
         self.nodes.clear();
         self.nodes.extend(sample.nodes(hops));
-        set_levels(table, append(words, &self.nodes), &levels);
+        table.set_levels(append(words, &self.nodes), &levels);
         // From the outside in: where hops share a block, the inner ones take its first rows.
         let mut outer: Option<(&Block, [PackedBlock; 2])> = None;
         for hop in (0..hops).rev() {
@@ -190,7 +194,7 @@ impl Packer {
         }
         nodes.clear();
         nodes.extend(numbering.ids().iter().map(|id| all_nodes[id.0 as usize]));
-        set_levels(table, append(words, numbering.ids()), &levels);
+        table.set_levels(append(words, numbering.ids()), &levels);
         Ok(levels)
     }
 }
@@ -204,75 +208,6 @@ pub struct Step<'a> {
     pub labels: &'a Labels,
     /// Sparse features, and whether the targets need theirs apart from the sources'.
     pub features: Option<(&'a SparseFeatures, bool)>,
-}
-
-fn set_levels(table: &mut Table, nodes: Span, levels: &[usize]) {
-    levels.iter().enumerate().for_each(|(level, &len)| table.set(Layout::level(level), nodes.prefix(len)));
-}
-
-/// Starts an array that is then written straight into `words`.
-fn append_with(words: &mut Vec<u32>, write: impl FnOnce(&mut Vec<u32>)) -> Span {
-    let start = append::<u32>(words, &[]).start;
-    write(words);
-    Span { start, len: words.len() - start }
-}
-
-fn pack_rows<Id: bytemuck::Pod>(
-    words: &mut Vec<u32>,
-    block: &Block,
-    rows: usize,
-    columns: &[Id],
-) -> Result<PackedBlock, Error> {
-    let entries = block.entries(rows);
-    u32::try_from(entries).map_err(|_| Error::BlockTooLarge)?;
-    let offsets =
-        append_with(words, |words| words.extend([0].iter().chain(&block.ends[..rows]).map(|&end| end as u32)));
-    Ok(PackedBlock {
-        offsets,
-        columns: append(words, &columns[..entries]),
-        weights: append(words, &block.weights[..entries]),
-    })
-}
-
-/// The feature rows of `nodes`, as a block whose columns are features.
-pub fn pack_features(words: &mut Vec<u32>, features: &SparseFeatures, nodes: &[NodeId]) -> Result<PackedBlock, Error> {
-    let mut end = 0;
-    let offsets = append_with(words, |words| {
-        words.push(0);
-        for &node in nodes {
-            end += features.row(node).0.len();
-            words.push(end as u32);
-        }
-    });
-    u32::try_from(end).map_err(|_| Error::BlockTooLarge)?;
-    let columns = append_with(words, |words| nodes.iter().for_each(|&node| words.extend(features.row(node).0)));
-    let values = |node: NodeId| bytemuck::cast_slice::<f32, u32>(features.row(node).1);
-    let weights = append_with(words, |words| nodes.iter().for_each(|&node| words.extend(values(node))));
-    Ok(PackedBlock { offsets, columns, weights })
-}
-
-/// Appends the transpose of the first `rows` of `block`, by a counting sort.
-fn transpose(words: &mut Vec<u32>, block: PackedBlock, rows: usize, columns: usize) -> PackedBlock {
-    let entries = block.offsets.of::<u32>(words)[rows] as usize;
-    let mut zeros = |len: usize| append_with(words, |words| words.resize(words.len() + len, 0));
-    let out = PackedBlock { offsets: zeros(columns + 1), columns: zeros(entries), weights: zeros(entries) };
-    let (old, new) = words.split_at_mut(out.offsets.start);
-    let (ends, new) = new.split_at_mut(out.columns.start - out.offsets.start);
-    let (new_columns, new_weights) = new.split_at_mut(out.weights.start - out.columns.start);
-    let [offsets, old_columns, old_weights] =
-        [block.offsets, block.columns, block.weights].map(|span| span.of::<u32>(old));
-
-    // Each new row's cursor starts at its first place and ends as its end, one word after where its offset belongs.
-    let cursors = &mut ends[1..=columns];
-    old_columns[..entries].iter().for_each(|&column| cursors[column as usize] += 1);
-    let mut start = 0;
-    cursors.iter_mut().for_each(|cursor| (*cursor, start) = (start, start + *cursor));
-    for row in 0..rows {
-        for entry in offsets[row] as usize..offsets[row + 1] as usize {
-            let cursor = &mut cursors[old_columns[entry] as usize];
-            (new_columns[*cursor as usize], new_weights[*cursor as usize]) = (row as u32, old_weights[entry]);
-            *cursor += 1;
-        }
-    }
-    out
+    /// Whether to add what VR-GCN needs: [`Layout::NODES`] and [`Layout::negated`].
+    pub history: bool,
 }

@@ -24,6 +24,10 @@ pub enum Kind {
     Labor {
         fanout: Vec<usize>,
     },
+    /// As `Neighbor`, except that the outermost hop is exact: features are their own history.
+    Vrgcn {
+        fanout: Vec<usize>,
+    },
     /// `layer_size` is for the whole sample.
     Ladies {
         layer_size: usize,
@@ -66,6 +70,18 @@ pub struct Settings {
     pub train: Vec<NodeId>,
     /// Whether the graph has no other nodes than those, as far as training goes.
     pub inductive: bool,
+}
+
+/// Which sample to draw, and in what form.
+#[derive(Clone, Copy, Debug)]
+pub struct Order {
+    /// The number of the draw of seeds, and that of the draw of their neighbours. They are the same unless the inner
+    /// layers are drawn afresh under recycled seeds.
+    pub seeds: u64,
+    pub neighbours: u64,
+    /// Only this many of the seeds will be trained on. If the others make no difference to them, they are left out.
+    pub used_seeds: usize,
+    pub outer_hop: OuterHop,
 }
 
 /// One way to choose seeds and neighbours.
@@ -216,6 +232,9 @@ impl Sampler {
         let strategy: Box<dyn Strategy> = match &settings.kind {
             Kind::Full => Box::new(Full),
             Kind::Neighbor { fanout } => Box::new(Neighbor { fanout: fanout.clone() }),
+            Kind::Vrgcn { fanout } => {
+                Box::new(Neighbor { fanout: [&fanout[..settings.depth - 1], &[usize::MAX]].concat() })
+            }
             Kind::Labor { fanout } => Box::new(Labor { fanout: fanout.clone() }),
             &Kind::Ladies { layer_size } => Box::new(Ladies::new(operator, layer_size, settings.weighting)),
             &Kind::FastGcn { layer_size } => Box::new(FastGcn::new(&context, layer_size)),
@@ -249,19 +268,12 @@ impl Sampler {
         Workspace { sample, seeds: Vec::new(), scratch: Scratch::new(nodes) }
     }
 
-    /// Draws sample number `index`. If only its first `used_seeds` will be trained on, and the others make no
-    /// difference to those, it leaves the others out.
-    pub fn draw<'a>(
-        &self,
-        index: u64,
-        used_seeds: usize,
-        outer_hop: OuterHop,
-        workspace: &'a mut Workspace,
-    ) -> &'a Sample {
+    pub fn draw<'a>(&self, order: Order, workspace: &'a mut Workspace) -> &'a Sample {
+        let Order { seeds: seeds_index, neighbours: index, used_seeds, outer_hop } = order;
         let Workspace { sample, seeds, scratch } = workspace;
         let Context { operator, settings } = &self.context;
         seeds.clear();
-        self.strategy.seeds(&self.context, index, scratch, seeds);
+        self.strategy.seeds(&self.context, seeds_index, scratch, seeds);
         (sample.seeds_drawn, sample.effort) = (seeds.len(), SECONDS_A_ROW * seeds.len() as f64);
         if self.strategy.rows_are_independent() {
             seeds.truncate(used_seeds);

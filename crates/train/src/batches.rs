@@ -1,32 +1,38 @@
 //! A sampler thread's job: one sample, with every step that will recycle it, as words ready to send.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use lazygnn_compute::Sparse;
-use lazygnn_compute::model::{Architecture, LayerKind};
+use lazygnn_compute::model::{LayerKind, Model};
+use lazygnn_graph::packed::Field;
 use lazygnn_graph::{Key, Operator};
-use lazygnn_sampler::{Grouping, Layout, OuterHop, Packer, Sampler, Step, Table, Workspace};
+use lazygnn_sampler::{Grouping, Layout, Order, OuterHop, Packer, Sampler, Step, Table, Workspace};
 
 use crate::Result;
 use crate::cost::Machine;
 use crate::data::{Data, FeatureRows};
 use crate::host_features::HostAggregator;
+use crate::schedule::Schedule;
 
 /// How batches are made. It is the same for every thread.
 pub struct Recipe {
     pub sampler: Sampler,
     pub operator: Arc<Operator>,
-    pub architecture: Architecture,
+    pub model: Model,
+    pub schedule: Schedule,
     pub grouping: Grouping,
     pub outer_hop: OuterHop,
     pub aggregates_on_host: bool,
-    /// Whether every sample is the same one.
-    pub is_fixed: bool,
+    /// Whether the steps are VR-GCN's.
+    pub keeps_history: bool,
 }
 
 /// What the compute stage needs to know of a batch's words.
 #[derive(Clone, Debug)]
 pub struct Contents {
+    /// For the work on the sample as a whole: the first aggregation, and the refreshes of greedy training.
+    pub whole: Table,
     /// The steps take these in turn.
     pub groups: Vec<Table>,
     pub outer_key: Key,
@@ -55,50 +61,77 @@ impl Recipe {
         }
     }
 
-    /// How many hops a step goes through. The first layer's aggregation is shared by all steps, if it can be.
-    pub fn step_hops(&self) -> usize {
-        self.architecture.depth - usize::from(self.outer_hop != OuterHop::Numbered)
+    /// Whole rows of the training graph, for the nodes in `targets`.
+    pub fn exact_rows(&self, targets: Field, positions: Option<Field>) -> Sparse {
+        Sparse::Graph { operator: self.operator.clone(), targets: targets.into(), positions, fanout: None }
+    }
+
+    /// The hops whose sources are numbered. The outermost is among them only if its features cannot be aggregated
+    /// once for all steps.
+    pub fn numbered_hops(&self) -> usize {
+        self.model.architecture().depth - usize::from(self.outer_hop != OuterHop::Numbered)
+    }
+
+    /// The hops that a step goes through. Greedy steps start from their stores.
+    pub fn step_hops(&self) -> Range<usize> {
+        match (self.model.architecture().classifiers, self.outer_hop) {
+            (false, _) => 0..self.numbered_hops(),
+            (true, OuterHop::Numbered) => self.model.architecture().depth - 1..self.model.architecture().depth,
+            (true, _) => 0..0,
+        }
     }
 
     pub fn maker<'a>(&'a self, data: &'a Data) -> BatchMaker<'a> {
-        BatchMaker {
-            recipe: self,
-            data,
-            workspace: self.sampler.workspace(),
-            packer: Packer::default(),
-            host: None,
-            words: Vec::new(),
-        }
+        let (workspace, packer) = (self.sampler.workspace(), Packer::default());
+        BatchMaker { recipe: self, data, workspace, packer, host: None, words: Vec::new() }
     }
 }
 
 impl BatchMaker<'_> {
-    /// Leaves sample number `index`, planned for up to `steps` steps, in `self.words`.
-    pub fn make(&mut self, index: u64, steps: u64) -> Result<Contents> {
+    /// Leaves batch number `index` in `self.words`.
+    pub fn make(&mut self, index: u64) -> Result<Contents> {
+        let (seeds, groups) = self.recipe.schedule.seeds_of(index, self.recipe.grouping.groups());
+        self.make_groups(seeds, index, groups)
+    }
+
+    /// A batch as large as any of the schedule's.
+    pub fn make_largest(&mut self) -> Result<Contents> {
+        let Recipe { schedule, grouping, .. } = self.recipe;
+        let most_steps = schedule.recycling.cap.saturating_mul(schedule.unit);
+        self.make_groups(0, 0, 0..most_steps.min(grouping.groups() as u64) as usize)
+    }
+
+    fn make_groups(&mut self, seeds: u64, neighbours: u64, groups: Range<usize>) -> Result<Contents> {
         let Self { recipe, data, workspace, packer, host, words } = self;
-        let grouping = recipe.grouping;
-        let groups = grouping.groups().min(steps.try_into().unwrap_or(usize::MAX));
-        let sample = recipe.sampler.draw(index, groups * grouping.batch_size, recipe.outer_hop, workspace);
-        let (mut shared, mut sampling_seconds) = (packer.begin(sample, words)?, sample.effort());
+        let (grouping, outer_hop, architecture) = (recipe.grouping, recipe.outer_hop, recipe.model.architecture());
+        let order = Order { seeds, neighbours, used_seeds: groups.end * grouping.batch_size, outer_hop };
+        let sample = recipe.sampler.draw(order, workspace);
+        let (mut whole, mut sampling_seconds) = (packer.begin(sample, words)?, sample.effort());
         if let FeatureRows::Dense(features) = &data.features
             && recipe.aggregates_on_host
         {
             let host = match host {
                 Some(host) => host,
-                None => host.insert(HostAggregator::new(recipe.architecture, features, recipe.outer_rows())?),
+                None => host.insert(HostAggregator::new(&recipe.model, features, recipe.outer_rows())?),
             };
-            host.append(words, &mut shared, sample.outer_key())?;
-            sampling_seconds += Machine::CORE.seconds(host.work(words, &shared));
+            host.append(words, &mut whole, sample.outer_key())?;
+            sampling_seconds += Machine::CORE.seconds(host.work(words, &whole));
         }
+        let (hops, sparse) = (recipe.step_hops(), data.features.sparse());
         let step = |group| Step {
             sample,
-            seeds: (grouping.groups() > 1).then(|| grouping.seeds(group, sample.seeds_drawn())),
-            hops: 0..recipe.step_hops(),
+            seeds: (grouping.groups() > 1 || hops.start > 0).then(|| grouping.seeds(group, sample.seeds_drawn())),
+            hops: hops.clone(),
             labels: &data.labels,
-            features: data.features.sparse().map(|sparse| (sparse, recipe.architecture.kind == LayerKind::Sage)),
+            features: sparse.map(|sparse| (sparse, architecture.kind == LayerKind::Sage)),
+            history: recipe.keeps_history,
         };
         let groups =
-            (0..groups).map(|group| packer.step(step(group), &shared, words)).collect::<std::result::Result<_, _>>()?;
-        Ok(Contents { groups, outer_key: sample.outer_key(), sampling_seconds })
+            groups.map(|group| packer.step(step(group), &whole, words)).collect::<std::result::Result<_, _>>()?;
+        if architecture.classifiers {
+            let from_graph = recipe.schedule.is_fixed.then(|| recipe.operator.graph.nodes());
+            whole = packer.forward_pass(sample, (recipe.numbered_hops(), from_graph), sparse, &whole, words)?;
+        }
+        Ok(Contents { whole, groups, outer_key: sample.outer_key(), sampling_seconds })
     }
 }

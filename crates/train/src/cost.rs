@@ -32,7 +32,7 @@ impl Machine {
     /// What runs the steps: the GPU, or one of the CPU's cores.
     pub fn of(hardware: &Hardware, precision: Precision) -> Self {
         let Some(gpu) = &hardware.gpu else { return Self::CORE };
-        let multiprocessors = gpu.info.multiprocessors as f64;
+        let multiprocessors = gpu.multiprocessors as f64;
         let flops_each = match precision {
             Precision::F32 => 0.2e12,
             Precision::Tf32 => 1e12,
@@ -102,7 +102,7 @@ pub fn choose_recycling(
 }
 
 /// Steps between validations that take `validation` seconds, on the machine for which `cost` was worked out.
-pub fn validation_interval(validation: f64, cost: BatchCost, config: &Config, fixed_batch: bool) -> u64 {
-    let step = cost.step + if fixed_batch { 0.0 } else { cost.aggregating / config.recycling.cap as f64 };
-    ((validation / (VALIDATION_SHARE * step)).ceil() as u64).clamp(1, config.steps)
+pub fn validation_interval(validation: f64, cost: BatchCost, steps_a_sample: u64) -> u64 {
+    let step = cost.step + cost.aggregating / steps_a_sample as f64;
+    ((validation / (VALIDATION_SHARE * step)).ceil() as u64).max(1)
 }

@@ -1,28 +1,54 @@
 //! Choosing the device, the precision and the threads.
 
-use lazygnn_compute::cpu::instruction_set;
-use lazygnn_compute::cuda::{self, DeviceInfo};
+use lazygnn_compute::cpu::{Cpu, instruction_set};
+use lazygnn_compute::cuda::{self, Cuda, DeviceInfo};
+use lazygnn_compute::{Backend, Element, Precision};
 
+use crate::data::Data;
 use crate::error::require;
-use crate::options::{Bytes, Device, PrecisionChoice};
-use crate::{Error, Options, Result};
+use crate::options::{Bytes, Device, FeaturesOn, HardwareOptions, PrecisionChoice};
+use crate::{Error, Result};
 
 pub struct Hardware {
     pub device: Device,
     pub precision: PrecisionChoice,
     pub threads: usize,
     pub sampler_threads: usize,
-    pub gpu: Option<Gpu>,
+    pub gpu: Option<DeviceInfo>,
+    /// The bytes that a plan may use, on the GPU if there is one.
+    pub budget: Option<usize>,
 }
 
-pub struct Gpu {
-    pub info: DeviceInfo,
-    /// The bytes that a plan may use.
-    pub budget: usize,
+/// Work that runs on either back end.
+pub trait OnBackend {
+    type Output;
+
+    fn on<B: Backend>(self, backend: B) -> Result<Self::Output>;
 }
 
 impl Hardware {
-    pub fn choose(options: &Options) -> Result<Self> {
+    pub fn run<W: OnBackend>(&self, work: W) -> Result<W::Output> {
+        match self.device {
+            Device::Cuda(ordinal) => work.on(Cuda::new(ordinal, self.precision.into())?),
+            Device::Cpu | Device::Auto => work.on(Cpu::new(self.threads)?),
+        }
+    }
+
+    pub fn element(&self) -> Element {
+        Precision::from(self.precision).element()
+    }
+
+    /// Where the features may live, the faster place first. Sparse rows always travel with their batch.
+    pub fn places_for(&self, data: &Data, asked: Option<FeaturesOn>) -> &'static [FeaturesOn] {
+        match asked.unwrap_or(FeaturesOn::Auto) {
+            _ if self.gpu.is_none() || data.features.sparse().is_some() => &[FeaturesOn::Host],
+            FeaturesOn::Auto => &[FeaturesOn::Device, FeaturesOn::Host],
+            FeaturesOn::Device => &[FeaturesOn::Device],
+            FeaturesOn::Host => &[FeaturesOn::Host],
+        }
+    }
+
+    pub fn choose(options: &HardwareOptions) -> Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = options.threads.unwrap_or(cores);
         let on_cpu = format!("the CPU ({threads} threads, {})", instruction_set());
@@ -63,11 +89,14 @@ impl Hardware {
             precision,
             threads,
             sampler_threads: options.sampler_threads.unwrap_or(usual_samplers.clamp(1, 32)),
-            gpu: info.map(|info| {
+            budget: match &info {
                 // The rest is for the driver's own needs and for batches above the planned size.
-                let usable = info.free_bytes / 10 * 9;
-                Gpu { budget: options.device_memory.map_or(usable, |limit| limit.0.min(usable)), info }
-            }),
+                Some(info) => {
+                    Some(options.device_memory.map_or(usize::MAX, |limit| limit.0).min(info.free_bytes / 10 * 9))
+                }
+                None => options.host_memory.map(|limit| limit.0),
+            },
+            gpu: info,
         })
     }
 }

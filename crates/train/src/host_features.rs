@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lazygnn_compute::cpu::{Cpu, HostSlot};
-use lazygnn_compute::model::{Architecture, Model};
+use lazygnn_compute::model::Model;
 use lazygnn_compute::{Backend, Element, Frame, Matrix, Op, ProgramId, Rows, Slot, Sparse, Work};
 use lazygnn_graph::packed::append;
 use lazygnn_graph::{DenseFeatures, Key};
@@ -25,9 +25,10 @@ pub struct HostAggregator {
 }
 
 impl HostAggregator {
-    /// `rows` are those of [`Layout::OUTER_TARGETS`].
-    pub fn new(architecture: Architecture, features: &Arc<DenseFeatures>, rows: Sparse) -> Result<Self> {
-        let (model, mut cpu) = (Model::new(architecture, Element::F32), Cpu::on_current_pool());
+    /// `rows` are those of [`Layout::OUTER_TARGETS`], and the device's `model` says how to round them.
+    pub fn new(model: &Model, features: &Arc<DenseFeatures>, rows: Sparse) -> Result<Self> {
+        let mut cpu = Cpu::on_current_pool(model.element());
+        let model = Model::new(model.architecture(), Element::F32);
         let (source, store) =
             (feature_matrix(features, Element::F32), model.input_store(Rows::Of(Layout::OUTER_TARGETS)));
         cpu.share(source.buffer, features)?;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scores {
+    pub nodes: usize,
     /// Micro-averaged. For single-label data it is the accuracy.
     pub f1: f64,
     /// The mean over the classes that occur in the labels or the predictions.
@@ -13,6 +14,8 @@ pub struct Scores {
     /// For binary data; for multi-label data, the mean over the classes that have both outcomes.
     pub auc: Option<f64>,
     pub classes: Vec<ClassScores>,
+    /// For single-label data with up to 1,000 classes: a row for each true class, and a column for each predicted one.
+    pub confusion: Option<Vec<Vec<u64>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +88,8 @@ impl Logits<'_> {
             macro_f1: classes.iter().map(|class| class.f1).sum::<f64>() / occurring.max(1) as f64,
             auc: self.auc(),
             classes,
+            nodes: self.nodes.len(),
+            confusion: self.confusion(),
         }
     }
 
@@ -107,6 +112,16 @@ impl Logits<'_> {
         };
         let parts = self.nodes.par_iter().enumerate().with_min_len(8192).fold(none, count);
         parts.reduce(none, |a, b| a.into_iter().zip(b).map(|(a, b)| a.plus(b)).collect())
+    }
+
+    fn confusion(&self) -> Option<Vec<Vec<u64>>> {
+        let classes =
+            Some(self.labels.classes()).filter(|&classes| classes <= 1000 && !self.labels.is_multi_label())?;
+        let mut counts = vec![vec![0; classes]; classes];
+        for (index, &node) in self.nodes.iter().enumerate() {
+            counts[self.labels.words(node)[0] as usize][best_class(self.row(index))] += 1;
+        }
+        Some(counts)
     }
 
     fn auc(&self) -> Option<f64> {
@@ -150,6 +165,7 @@ mod tests {
         let values = vec![1.0, 0.0, 9.0, 0.0, 2.0, 9.0, 0.0, 2.0, 9.0, 0.0, 3.0, 9.0];
         let scores = Logits { values, nodes: &NODES, labels: &labels }.scores();
         assert_eq!((scores.f1, scores.auc), (0.75, Some(3.5 / 4.0)));
+        assert_eq!(scores.confusion, Some(vec![vec![1, 1], vec![0, 2]]));
         assert_eq!(scores.classes[1], ClassScores { precision: 2.0 / 3.0, recall: 1.0, f1: 0.8, support: 2 });
         assert!((scores.macro_f1 - (2.0 / 3.0 + 0.8) / 2.0).abs() < 1e-12);
     }

@@ -106,7 +106,8 @@ mod tests {
 
     /// Takes `wanted` of 5,000 samples through three slots on eight threads, and returns what they held.
     fn take(wanted: usize, draw: fn(u64) -> Result<u64>) -> Result<Vec<u64>> {
-        let (slots, timeline) = ((0..3).map(|_| HostSlot::default()).collect(), Timeline::new(Instant::now()));
+        let (slots, timeline) =
+            ((0..3).map(|_| HostSlot::default()).collect(), Timeline::new(Instant::now(), Default::default()));
         let take_one = |feed: &Feed<_, _>| {
             let batch = feed.next()?;
             feed.give_back(batch.slot);

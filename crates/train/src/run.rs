@@ -1,13 +1,12 @@
 //! One run, from a data set to its run folder.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use lazygnn_compute::Backend;
 use lazygnn_files::write_atomically;
-use lazygnn_graph::Dataset;
 
 use crate::checkpoint::Checkpoint;
-use crate::data::Data;
 use crate::hardware::{Hardware, OnBackend};
 use crate::plan::{Phase, Plan};
 use crate::random::Stream;
@@ -15,7 +14,7 @@ use crate::run_folder::{CHECKPOINT, FORMAT_VERSION, MODEL, RunFolder, check_unus
 use crate::summary::peak_host_mb;
 use crate::timeline::Timeline;
 use crate::trainer::{Context, train_phase};
-use crate::{Ending, Error, Observer, Options, Result, Scores, Summary, TrainedModel};
+use crate::{Ending, Error, Observer, Options, Prepared, Result, Scores, Summary, TrainedModel};
 
 const MB: f64 = (1 << 20) as f64;
 
@@ -24,7 +23,7 @@ const MB: f64 = (1 << 20) as f64;
 /// `load` gets the options once they have been checked and completed from a resumed run's. Its time counts as start-up.
 pub fn train<E: From<Error>>(
     options: &Options,
-    load: impl FnOnce(&Options) -> std::result::Result<Dataset, E>,
+    load: impl FnOnce(&Options) -> std::result::Result<Arc<Prepared>, E>,
     observer: Observer<'_>,
 ) -> std::result::Result<Summary, E> {
     let began = Instant::now();
@@ -32,8 +31,8 @@ pub fn train<E: From<Error>>(
     options.check()?;
     check_unused(options)?;
     let hardware = Hardware::choose(&options.hardware)?;
-    let data = Data::new(load(options)?, options)?;
-    let (plan, last_phase) = Plan::new(options, &data, &hardware)?;
+    let data = load(options)?;
+    let (plan, last_phase) = Plan::new(options, &data.0, &hardware)?;
     Ok(hardware.run(Run { options, plan, last_phase, began, observer })?)
 }
 

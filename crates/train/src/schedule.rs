@@ -1,5 +1,7 @@
 //! How long each sample is kept: LazyGCN's growing recycling periods.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 use crate::Options;
@@ -22,11 +24,12 @@ pub struct Recycling {
     /// S
     #[serde(rename = "recycle_size")]
     pub size: usize,
+    pub resample_inner: bool,
 }
 
 impl Recycling {
     pub fn off(batch_size: usize) -> Self {
-        Self { mode: Recycle::Off, growth: 1.0, cap: 1, size: batch_size }
+        Self { mode: Recycle::Off, growth: 1.0, cap: 1, size: batch_size, resample_inner: false }
     }
 
     /// Recycling in `mode` as the options ask. A sample has at most `population` seeds, unless a batch has more.
@@ -35,7 +38,13 @@ impl Recycling {
         let first = if let Recycle::Period(period) = mode { period.into() } else { 1 };
         let usual_cap = (USUAL_REUSES * size.div_ceil(batch_size).max(USUAL_GROUPS / 2) as u64).max(first);
         let growth = if mode == Recycle::Adaptive { 1.0 } else { options.recycle_growth.unwrap_or(1.1) };
-        Self { mode, growth, cap: options.recycle_max.unwrap_or(usual_cap), size }
+        Self {
+            mode,
+            growth,
+            cap: options.recycle_max.unwrap_or(usual_cap),
+            size,
+            resample_inner: options.resample_inner.unwrap_or(false),
+        }
     }
 
     /// The fewest and the most steps on sample number `index`. They differ only for `adaptive`.
@@ -50,16 +59,52 @@ impl Recycling {
         }
     }
 
-    /// The most samples that `steps` can take.
-    pub fn samples_for(&self, mut steps: u64) -> u64 {
+    /// The sample that step number `step` uses if every period is its shortest, and how many steps on it came before.
+    pub fn locate(&self, mut step: u64) -> (u64, u64) {
         for index in 0.. {
             let [period, _] = self.period(index);
-            if steps <= period || self.growth == 1.0 || period == self.cap {
-                return index + steps.div_ceil(period);
+            if step < period || self.growth == 1.0 || period == self.cap {
+                return (index + step / period, step % period);
             }
-            steps -= period;
+            step -= period;
         }
         unreachable!("every period takes at least one step")
+    }
+}
+
+/// What each batch holds, and how many steps it gets.
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    pub recycling: Recycling,
+    /// A lazy update keeps a sample for this many steps at a time, and recycling counts those.
+    pub unit: u64,
+    /// Whether every sample would be the same one, so that the first serves for ever.
+    pub is_fixed: bool,
+}
+
+impl Schedule {
+    /// The fewest and the most steps on batch number `index`.
+    pub fn steps_on(&self, index: u64) -> [u64; 2] {
+        match self.recycling {
+            _ if self.is_fixed => [u64::MAX; 2],
+            recycling if recycling.resample_inner => [1, 1],
+            recycling => recycling.period(index).map(|periods| periods.saturating_mul(self.unit)),
+        }
+    }
+
+    /// The most batches that `steps` can take.
+    pub fn batches_for(&self, steps: u64) -> u64 {
+        if self.recycling.resample_inner { steps } else { self.recycling.locate((steps - 1) / self.unit).0 + 1 }
+    }
+
+    /// The number of the draw of seeds in batch number `index`, and which of their `groups` its steps take in turn.
+    pub fn seeds_of(&self, index: u64, groups: usize) -> (u64, Range<usize>) {
+        if !self.recycling.resample_inner {
+            return (index, 0..self.steps_on(index)[1].min(groups as u64) as usize);
+        }
+        let (seeds, taken) = self.recycling.locate(index);
+        let group = (taken % groups as u64) as usize;
+        (seeds, group..group + 1)
     }
 }
 
@@ -67,20 +112,32 @@ impl Recycling {
 mod tests {
     use super::*;
 
-    const PAPER: Recycling = Recycling { mode: Recycle::Period(2), growth: 1.1, cap: 1000, size: 4096 };
+    const PAPER: Recycling =
+        Recycling { mode: Recycle::Period(2), growth: 1.1, cap: 1000, size: 4096, resample_inner: false };
 
     #[test]
     fn periods_grow_as_in_the_paper() {
         let periods: Vec<_> = (0..25).map(|index| PAPER.period(index)[0]).collect();
         assert_eq!(periods, [2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16, 17, 19]);
-        assert_eq!([185, 186, 200].map(|steps| PAPER.samples_for(steps)), [25, 26, 26]);
+        assert_eq!([184, 185, 199].map(|step| PAPER.locate(step)), [(24, 18), (25, 0), (25, 14)]);
     }
 
     #[test]
     fn the_cap_holds_for_ever() {
         let capped = Recycling { cap: 4, ..PAPER };
         assert_eq!([7, 8, 100, 1 << 40].map(|index| capped.period(index)[1]), [3, 4, 4, 4]);
-        assert_eq!(capped.samples_for(19 + 4_000_000), 8 + 1_000_000);
-        assert_eq!(Recycling::off(64).samples_for(77), 77);
+        assert_eq!(capped.locate(19 + 4_000_001), (8 + 1_000_000, 1));
+    }
+
+    #[test]
+    fn a_lazy_update_stretches_the_periods_and_resampling_keeps_only_the_seeds() {
+        let lazy = Schedule { recycling: PAPER, unit: 5, is_fixed: false };
+        assert_eq!((lazy.steps_on(5), lazy.batches_for(10), lazy.batches_for(11)), ([15, 15], 1, 2));
+        assert_eq!(lazy.seeds_of(0, 16), (0, 0..10));
+        let resampled = Schedule { recycling: Recycling { resample_inner: true, ..PAPER }, unit: 1, is_fixed: false };
+        assert_eq!(
+            [0, 1, 2, 12].map(|batch| resampled.seeds_of(batch, 2)),
+            [(0, 0..1), (0, 1..2), (1, 0..1), (5, 0..1)]
+        );
     }
 }

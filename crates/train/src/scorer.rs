@@ -2,28 +2,67 @@
 
 use std::sync::Arc;
 
-use lazygnn_compute::model::{self, Architecture, FeatureSource, HopSize, Inference, Model};
-use lazygnn_compute::{Backend, Footprint, Frame, Matrix, Op, ProgramId, Rows, Slot, Sparse, Work};
+use lazygnn_compute::model::{self, FeatureSource, HopSize, Inference, Model};
+use lazygnn_compute::{Backend, Element, Footprint, Frame, Matrix, Op, ProgramId, Rows, Slot, Sparse, Work};
 use lazygnn_graph::packed::append;
-use lazygnn_graph::{Key, NodeId, Operator};
-use lazygnn_sampler::{Layout, Neighbourhood, Table, pack_features};
+use lazygnn_graph::{Key, NodeId, Normalisation, Operator};
+use lazygnn_sampler::{Layout, Neighbourhood, Table, pack_features, positions};
 
 use crate::Result;
 use crate::data::{Data, FeatureRows};
-use crate::host_features::HostAggregator;
+use crate::hardware::Hardware;
+use crate::host_features::{HostAggregator, feature_matrix};
 use crate::metrics::Logits;
+use crate::options::FeaturesOn;
 
 /// The working space of one chunk of rows: within a CPU's last cache, or enough to fill a GPU.
-pub const CPU_CHUNK_BYTES: usize = 12 << 20;
-pub const GPU_CHUNK_BYTES: usize = 256 << 20;
+const CPU_CHUNK_BYTES: usize = 12 << 20;
+const GPU_CHUNK_BYTES: usize = 256 << 20;
 
-#[derive(Clone, Copy)]
-pub struct Scoring<'a> {
-    pub model: &'a Model,
-    pub operator: &'a Arc<Operator>,
+/// What scoring any nodes of a graph needs.
+pub struct Scoring {
+    pub operator: Arc<Operator>,
     /// Dense features, if the back end holds them.
     pub features: Option<Matrix>,
-    pub chunk_bytes: usize,
+    element: Element,
+    chunk_bytes: usize,
+}
+
+impl Scoring {
+    pub fn new(data: &Data, normalisation: Normalisation, hardware: &Hardware) -> Self {
+        let usual = if hardware.gpu.is_some() { GPU_CHUNK_BYTES } else { CPU_CHUNK_BYTES };
+        Self {
+            operator: Arc::new(Operator::new(data.graph.clone(), normalisation)),
+            features: None,
+            element: hardware.element(),
+            chunk_bytes: hardware.budget.map_or(usual, |budget| usual.min(budget / 8)),
+        }
+    }
+
+    pub fn place_features(&mut self, data: &Data, hardware: &Hardware, place: FeaturesOn) {
+        self.features = match &data.features {
+            FeatureRows::Dense(dense) if hardware.gpu.is_none() || place == FeaturesOn::Device => {
+                Some(feature_matrix(dense, self.element))
+            }
+            _ => None,
+        };
+    }
+
+    pub fn share_features(&self, backend: &mut impl Backend, data: &Data) -> Result<()> {
+        let (Some(matrix), FeatureRows::Dense(dense)) = (self.features, &data.features) else { return Ok(()) };
+        Ok(backend.share(matrix.buffer, dense)?)
+    }
+
+    /// The first layer's aggregated input is kept between calls if it takes at most `spare_bytes`.
+    pub fn plan<'a>(
+        &self,
+        model: &Model,
+        data: &'a Data,
+        wanted: &'a [NodeId],
+        spare_bytes: usize,
+    ) -> Result<ScorerPlan<'a>> {
+        ScorerPlan::new(self, model, data, wanted, spare_bytes)
+    }
 }
 
 /// A scorer that has not been given memory yet.
@@ -37,19 +76,18 @@ pub struct ScorerPlan<'a> {
     /// Fills the kept first-layer input, once.
     setup: Vec<Op>,
     inference: Inference,
-    streaming: Option<(Architecture, Sparse)>,
+    streaming: Option<(Model, Sparse)>,
 }
 
 impl<'a> ScorerPlan<'a> {
-    /// The first layer's aggregated input is kept between calls if it takes at most `spare_bytes`.
-    pub fn new(scoring: Scoring<'_>, data: &'a Data, wanted: &'a [NodeId], spare_bytes: usize) -> Result<Self> {
-        let Scoring { model, operator, features, chunk_bytes } = scoring;
+    fn new(scoring: &Scoring, model: &Model, data: &'a Data, wanted: &'a [NodeId], spare_bytes: usize) -> Result<Self> {
+        let Scoring { ref operator, features, chunk_bytes, .. } = *scoring;
         let depth = model.architecture().depth;
         let around = Neighbourhood::new(&operator.graph, wanted, depth);
         let (mut words, mut table) = (Vec::new(), Table::empty(0));
         let targets = around.levels[depth - 1];
         table.set(Layout::OUTER_TARGETS, append(&mut words, &around.nodes[..targets]));
-        table.set(Layout::level(0), append(&mut words, &around.positions(&operator.graph)));
+        table.set(Layout::POSITIONS, append(&mut words, &positions(&around.nodes, operator.graph.nodes())));
         let size = |hop| HopSize {
             sources: around.levels[hop + 1],
             targets: around.levels[hop],
@@ -58,7 +96,7 @@ impl<'a> ScorerPlan<'a> {
         let neighbourhood = model::Neighbourhood {
             operator: operator.clone(),
             nodes: Layout::OUTER_TARGETS,
-            positions: Layout::level(0),
+            positions: Layout::POSITIONS,
             hops: (0..depth).map(size).collect(),
         };
 
@@ -81,7 +119,7 @@ impl<'a> ScorerPlan<'a> {
             }
             (_, Some(features)) => FeatureSource::Resident(features),
             (_, None) => {
-                streaming = Some((model.architecture(), rows));
+                streaming = Some((model.clone(), rows));
                 FeatureSource::Streamed(Layout::AGGREGATED)
             }
         };
@@ -106,6 +144,12 @@ impl<'a> ScorerPlan<'a> {
         4 * self.words.len()
     }
 
+    /// All that the back end holds while this alone runs.
+    pub fn bytes(&self) -> usize {
+        let mut footprint = Footprint::default();
+        self.add_to(&mut footprint) + footprint.buffer_bytes() + footprint.graph_bytes()
+    }
+
     pub fn load<B: Backend>(self, backend: &mut B) -> Result<Scorer<'a, B>> {
         let Self { data, wanted, outer_targets, mut words, table, setup, inference, streaming } = self;
         let mut slot = backend.new_slot()?;
@@ -117,8 +161,8 @@ impl<'a> ScorerPlan<'a> {
             passes.push((backend.load(pass.ops, &table.0)?, pass.streamed));
         }
         let stream = match (streaming, &data.features) {
-            (Some((architecture, rows)), FeatureRows::Dense(features)) => Some(Stream {
-                host: HostAggregator::new(architecture, features, rows)?,
+            (Some((model, rows)), FeatureRows::Dense(features)) => Some(Stream {
+                host: HostAggregator::new(&model, features, rows)?,
                 slot: backend.new_slot()?,
                 words,
                 outer_targets,

@@ -1,5 +1,6 @@
 //! What a run reports, as it goes and at its end.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,9 @@ pub struct Progress {
     pub val_f1: Option<f64>,
 }
 
+/// Hears of a run's progress about ten times a second, and may ask it to write a checkpoint and stop.
+pub type Observer<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
+
 /// The busy time of each stage. That of sampling is summed over its threads.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct StageSeconds {
@@ -31,6 +35,8 @@ pub enum Ending {
     AllSteps,
     Patience,
     TargetReached,
+    /// On request, after a checkpoint.
+    Stopped,
     Diverged,
 }
 
@@ -56,6 +62,8 @@ pub struct Summary {
     pub test_classes: Option<Vec<ClassScores>>,
     pub device: Device,
     pub precision: PrecisionChoice,
+    /// Planned for the steps, apart from the features and the graph.
+    pub working_mb: f64,
     pub peak_host_mb: f64,
     pub peak_device_mb: f64,
     pub run_dir: PathBuf,

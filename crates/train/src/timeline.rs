@@ -57,8 +57,9 @@ struct Log {
 }
 
 impl Timeline {
-    pub fn new(origin: Instant) -> Self {
-        Self { origin, log: Mutex::default() }
+    /// `busy` is what a resumed run has behind it.
+    pub fn new(origin: Instant, busy: StageSeconds) -> Self {
+        Self { origin, log: Mutex::new(Log { busy, ..Log::default() }) }
     }
 
     /// Times on a GPU are known only afterwards, so every stage reports a finished interval rather than a live span.

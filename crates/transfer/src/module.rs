@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use cudarc::driver::sys;
 
-use crate::cache::Cache;
 use crate::device::{Handle, capture_lock};
 use crate::{Device, Result, Stream};
+use lazygnn_files::Cache;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Source<'a> {
@@ -36,7 +36,7 @@ impl Module {
         let mut key = vec![&info.name, &info.nvrtc_version, &*compiler, source.text];
         key.extend(source.headers.iter().flat_map(|header| [header.0, header.1]));
         key.extend(options.iter().map(String::as_str));
-        let image = Cache::of_user().get_or(&key, || device.nvrtc.cubin(source, &options))?;
+        let image = Cache::of_user("kernels").get_or(&key, || device.nvrtc.cubin(source, &options))?;
 
         let mut handle = null_mut();
         let _no_capture = capture_lock();

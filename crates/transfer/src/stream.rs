@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUevent_flags, CUresult};
+use cudarc::driver::sys::{self, CUevent_flags};
 
 use crate::device::{Handle, capture_lock};
 use crate::{Device, Result};
@@ -124,19 +124,6 @@ impl Event {
         // SAFETY: it writes one handle.
         device.call("create an event", || unsafe { sys::cuEventCreate(&mut handle, flags as u32) })?;
         Ok(Self { device: device.clone(), handle: Handle(handle) })
-    }
-
-    pub fn is_reached(&self) -> Result<bool> {
-        let mut reached = true;
-        // SAFETY: the event is live.
-        self.device.call("finish the GPU's work", || match unsafe { sys::cuEventQuery(self.handle.0) } {
-            CUresult::CUDA_ERROR_NOT_READY => {
-                reached = false;
-                CUresult::CUDA_SUCCESS
-            }
-            status => status,
-        })?;
-        Ok(reached)
     }
 
     pub fn wait(&self) -> Result<()> {

@@ -9,13 +9,14 @@ use super::epilogue::Sink;
 use super::storage::{Scratch, Storage};
 use super::view::{View, ViewMut};
 use super::{gemm, loss, normalise, rows, spmm, update};
-use crate::{Epilogue, Frame, Indices, Loss, Matrix, Op, Optimiser, Product, Sparse};
+use crate::{Element, Epilogue, Frame, Indices, Loss, Matrix, Op, Optimiser, Product, Sparse};
 
 pub struct Executor<'a> {
     pub storage: &'a Storage,
     pub scratch: &'a Scratch,
     pub words: &'a [u32],
     pub frame: Frame<'a>,
+    pub sparse_sources: Element,
 }
 
 impl<'a> Executor<'a> {
@@ -38,7 +39,12 @@ impl<'a> Executor<'a> {
                 rows::copy(out, View::over(self.field(values), out.rows, out.columns), None);
             }
             Op::Spmm { out, ref sparse, source, epilogue } => {
-                spmm::multiply(&self.sink(out, epilogue), &self.sparse(sparse), self.input(source));
+                spmm::multiply(
+                    &self.sink(out, epilogue),
+                    &self.sparse(sparse),
+                    self.input(source),
+                    self.sparse_sources,
+                );
             }
             Op::Gemm { out, a, b, product: Product::LeftTransposed, .. } => {
                 gemm::multiply_left_transposed(self.output(out), self.input(a), self.input(b), scratch);

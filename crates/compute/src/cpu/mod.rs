@@ -24,7 +24,7 @@ use self::execute::Executor;
 pub use self::simd::instruction_set;
 use self::storage::{Scratch, Storage};
 use crate::footprint::Capacity;
-use crate::{Backend, Buffer, Footprint, Frame, Matrix, Op, Precision, ProgramId, Result, Slot};
+use crate::{Backend, Buffer, Element, Footprint, Frame, Matrix, Op, Precision, ProgramId, Result, Slot};
 
 pub struct Cpu {
     /// `None` runs on the caller's pool.
@@ -32,6 +32,7 @@ pub struct Cpu {
     storage: Storage,
     scratch: Scratch,
     programs: Vec<Option<Program>>,
+    sparse_sources: Element,
 }
 
 struct Program {
@@ -48,12 +49,19 @@ impl Program {
 impl Cpu {
     pub fn new(threads: usize) -> Result<Self> {
         let pool = ThreadPoolBuilder::new().num_threads(threads).thread_name(|index| format!("compute {index}"));
-        Ok(Self { pool: Some(pool.build()?), ..Self::on_current_pool() })
+        Ok(Self { pool: Some(pool.build()?), ..Self::on_current_pool(Element::F32) })
     }
 
-    /// A back end with no threads of its own.
-    pub fn on_current_pool() -> Self {
-        Self { pool: None, storage: Storage::default(), scratch: Scratch::default(), programs: Vec::new() }
+    /// A back end with no threads of its own. Its sparse products round the rows that they read to `sparse_sources`,
+    /// so that they can give what a GPU that stores that element would.
+    pub fn on_current_pool(sparse_sources: Element) -> Self {
+        Self {
+            pool: None,
+            storage: Storage::default(),
+            scratch: Scratch::default(),
+            programs: Vec::new(),
+            sparse_sources,
+        }
     }
 }
 
@@ -127,7 +135,13 @@ impl Backend for Cpu {
         if program.capacity.grow_to(frame.spans) {
             self.storage.reserve(&program.footprint());
         }
-        let executor = Executor { storage: &self.storage, scratch: &self.scratch, words: &slot.words, frame };
+        let executor = Executor {
+            storage: &self.storage,
+            scratch: &self.scratch,
+            words: &slot.words,
+            frame,
+            sparse_sources: self.sparse_sources,
+        };
         match &self.pool {
             Some(pool) => pool.install(|| executor.run(&program.ops)),
             None => executor.run(&program.ops),
@@ -137,10 +151,6 @@ impl Backend for Cpu {
 
     fn mark(&mut self) -> Result<Instant> {
         Ok(Instant::now())
-    }
-
-    fn has_reached(&mut self, _: &Instant) -> Result<bool> {
-        Ok(true)
     }
 
     fn wait(&mut self, mark: Instant) -> Result<Instant> {

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::epilogue::Sink;
 use super::simd::dispatch;
 use super::view::{TASK_VALUES, View, pieces};
-use crate::Dropout;
+use crate::{Dropout, Element};
 
 /// Vectors of a row that are summed in registers at once.
 const STRIP_VECTORS: usize = 8;
@@ -44,14 +44,14 @@ thread_local! {
     static LISTING: RefCell<Listing> = RefCell::default();
 }
 
-pub fn multiply(sink: &Sink, sparse: &Rows<'_>, source: View) {
+pub fn multiply(sink: &Sink, sparse: &Rows<'_>, source: View, read_as: Element) {
     assert_eq!(sink.out.columns, source.columns, "spmm into {:?} from {source:?}", sink.out);
     let shares = sink.out.rows.div_ceil(4 * rayon::current_num_threads());
     let task_rows = shares.clamp(TASK_VALUES.div_ceil(8 * source.columns).min(256), 256);
     pieces(sink.out.rows, task_rows).for_each(|rows| {
         LISTING.with_borrow_mut(|listing| {
             let entries = listing.of(sparse, rows.clone());
-            dispatch(source.columns, Task { sink, entries, source, first_row: rows.start });
+            dispatch(source.columns, Task { sink, entries, source, read_as, first_row: rows.start });
         });
     });
 }
@@ -118,6 +118,7 @@ struct Task<'a> {
     sink: &'a Sink,
     entries: Entries<'a>,
     source: View,
+    read_as: Element,
     first_row: usize,
 }
 
@@ -163,7 +164,12 @@ impl Task<'_> {
             }
             let source_row = source.row(columns[entry] as usize).as_ptr();
             // SAFETY: the strip lies within the source's columns.
-            let values = unsafe { source_row.add(column).cast::<[S::f32s; VECTORS]>().read_unaligned() };
+            let mut values = unsafe { source_row.add(column).cast::<[S::f32s; VECTORS]>().read_unaligned() };
+            if self.read_as == Element::Bf16 {
+                for bits in bytemuck::cast_slice_mut::<_, u32>(&mut values) {
+                    *bits = bits.wrapping_add(0x7fff + (*bits >> 16 & 1)) & 0xffff_0000;
+                }
+            }
             let weight = simd.splat_f32s(weights[entry]);
             for vector in 0..VECTORS {
                 sums[vector] = simd.mul_add_e_f32s(weight, values[vector], sums[vector]);

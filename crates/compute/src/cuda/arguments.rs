@@ -31,7 +31,7 @@ mirror! {
         offsets_field: u32, columns_field: u32, weights_field: u32, dropout: Dropout, transposed: u32, padding: u32,
     }
     Graph {
-        offsets: u64, neighbours: u64, row_scale: u64, column_scale: u64,
+        offsets: u64, neighbours: u64, weights: u64, row_scale: u64, column_scale: u64,
         targets: Indices, positions_field: u32, self_loops: u32, fanout: u32, padding: u32,
     }
 

@@ -186,10 +186,6 @@ impl Backend for Cuda {
         Ok(Mark(event))
     }
 
-    fn has_reached(&mut self, mark: &Mark) -> Result<bool> {
-        Ok(mark.0.is_reached()?)
-    }
-
     fn wait(&mut self, Mark(event): Mark) -> Result<Instant> {
         let [time] = self.clock.times([&event])?;
         self.spare_events.push(event);

@@ -21,6 +21,7 @@ pub struct DeviceOperator {
 pub struct Adjacency {
     pub offsets: Memory,
     pub neighbours: Memory,
+    pub weights: Option<Memory>,
     pub largest_degree: usize,
 }
 
@@ -87,6 +88,7 @@ impl Storage {
             None => Arc::new(Adjacency {
                 offsets: self.uploader.allocate(graph.offsets())?,
                 neighbours: self.uploader.allocate(graph.all_neighbours())?,
+                weights: graph.weights().map(|weights| self.uploader.allocate(weights)).transpose()?,
                 largest_degree: graph.node_ids().map(|node| graph.degree(node)).max().unwrap_or(0),
             }),
         };

@@ -102,12 +102,15 @@ impl Model {
         ops
     }
 
+    /// The master weights, and their copy in the working element if that differs.
+    pub fn weight_copies(&self) -> Vec<Matrix> {
+        let all = self.parameters.all();
+        [Some(self.parameters.master(all.clone())), self.parameters.working_copy(all)].into_iter().flatten().collect()
+    }
+
     /// Gives `twin`, a model of the same architecture, these weights.
     pub fn copy_weights_to(&self, twin: &Self) -> Vec<Op> {
-        let both = |model: &Self| {
-            let (parameters, all) = (&model.parameters, model.parameters.all());
-            [Some(parameters.master(all.clone())), parameters.working_copy(all)].into_iter().flatten()
-        };
-        both(twin).zip(both(self)).map(|(out, source)| Op::Copy { out, source, to_rows: None }).collect()
+        let pairs = twin.weight_copies().into_iter().zip(self.weight_copies());
+        pairs.map(|(out, source)| Op::Copy { out, source, to_rows: None }).collect()
     }
 }

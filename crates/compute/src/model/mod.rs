@@ -60,6 +60,10 @@ impl Model {
         self.architecture
     }
 
+    pub fn element(&self) -> Element {
+        self.parameters.element
+    }
+
     /// The first `depth` graph layers, predicting through the classifier of the last.
     pub fn truncated(&self, depth: usize) -> Self {
         let architecture = Architecture { depth, ..self.architecture };

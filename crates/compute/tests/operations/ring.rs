@@ -78,7 +78,6 @@ fn check_ring<B: Backend>(backend: &mut B) -> usize {
         assert_eq!(row, [(RUNS_PER_BATCH * index * entries(index)) as f32; 8], "batch {index}");
     }
     let ended = Instant::now();
-    assert!(marks.iter().all(|mark| backend.has_reached(mark).unwrap()));
     // Marks say when the work ended, however much later they are asked, and after the clock was set anew.
     thread::sleep(Duration::from_millis(1100));
     let times: Vec<_> = marks.into_iter().map(|mark| backend.wait(mark).unwrap()).collect();

@@ -6,7 +6,7 @@ use lazygnn_compute::{
     Dropout, Element, Epilogue, Gate, Indices, Loss, LossKind, Matrix, Op, Optimiser, Product, Rows, Sparse, Update,
 };
 use lazygnn_graph::packed::{MAX_FIELDS, Span};
-use lazygnn_graph::{Csr, Normalisation, Operator};
+use lazygnn_graph::{Csr, Direction, NodeId, Normalisation, Operator};
 
 use crate::case::Case;
 
@@ -232,10 +232,19 @@ fn more_hubs_than_the_queue_holds(case: &mut Case) {
 }
 
 /// Node `v` has about `v` neighbours. The source is in another order than the nodes, except under `Symmetric`.
+/// Under `NeighbourMean` the edges have weights.
 fn graph(case: &mut Case, count: usize, normalisation: Normalisation, fanout: Option<usize>) -> (Sparse, usize) {
     const NODES: u32 = 70;
     let edges = (0..NODES).flat_map(|node| (NODES - node..NODES).map(move |other| (node, other)));
-    let operator = Arc::new(Operator::new(Arc::new(Csr::undirected(NODES as usize, edges)), normalisation));
+    let weighted =
+        edges.clone().map(|(node, other)| (NodeId(node), NodeId(other), 0.5 + (node * other % 7) as f32 / 4.0));
+    let graph = match normalisation {
+        Normalisation::NeighbourMean => {
+            Csr::from_weighted_edges(NODES as usize, weighted, Direction::Undirected).unwrap().0
+        }
+        _ => Csr::undirected(NODES as usize, edges),
+    };
+    let operator = Arc::new(Operator::new(Arc::new(graph), normalisation));
     let positions = (normalisation != Normalisation::Symmetric).then(|| case.picks(NODES as usize, 50));
     let targets: Vec<_> = (0..count as u32 + 2).map(|row| row * 11 % NODES).collect();
     let targets = Indices { field: case.field(&targets), skip: 2 };

@@ -5,12 +5,13 @@ use std::ops::RangeInclusive;
 
 use lazygnn_sampler::Layout;
 
-use super::{Options, Recycle};
+use super::{HardwareOptions, Method, Options, Recycle, SamplerKind};
 use crate::Result;
 use crate::error::require;
 
 const MAX_HIDDEN: usize = 1 << 14;
 const MAX_COUNT: usize = u32::MAX as usize;
+const MAX_PARTS: usize = 1 << 24;
 const MAX_STEPS: u64 = 1 << 40;
 const MAX_THREADS: usize = 4096;
 
@@ -18,6 +19,13 @@ fn within<T: PartialOrd + Display>(flag: &str, value: Option<T>, range: RangeInc
     let Some(value) = value else { return Ok(()) };
     require!(range.contains(&value), "--{flag} must be from {} to {}, not {value}", range.start(), range.end());
     Ok(())
+}
+
+impl HardwareOptions {
+    pub fn check(&self) -> Result<()> {
+        within("threads", self.threads, 1..=MAX_THREADS)?;
+        within("sampler-threads", self.sampler_threads, 1..=MAX_THREADS)
+    }
 }
 
 impl Options {
@@ -31,6 +39,10 @@ impl Options {
         within("recycle-growth", self.recycle_growth, 1.0..=100.0)?;
         within("recycle-max", self.recycle_max, 1..=MAX_STEPS)?;
         within("recycle-size", self.recycle_size, self.batch_size.unwrap_or(1)..=MAX_COUNT)?;
+        within("parts", self.parts, 1..=MAX_PARTS)?;
+        within("lazy-update", self.lazy_update, 1..=MAX_STEPS)?;
+        within("checkpoint-every", self.checkpoint_every, 1..=MAX_STEPS)?;
+        within("gradient-error-every", self.gradient_error_every, 1..=MAX_STEPS)?;
         within("steps", self.steps, 1..=MAX_STEPS)?;
         within("epochs", self.epochs, 0.000001..=1e9)?;
         within("patience", self.patience, 0..=MAX_STEPS)?;
@@ -38,8 +50,7 @@ impl Options {
         within("eval-every", self.eval_every, 0..=MAX_STEPS)?;
         within("lr", self.lr, 0.0..=1e12)?;
         within("weight-decay", self.weight_decay, 0.0..=1e6)?;
-        within("threads", self.threads, 1..=MAX_THREADS)?;
-        within("sampler-threads", self.sampler_threads, 1..=MAX_THREADS)?;
+        self.hardware.check()?;
 
         require!(self.steps.is_none() || self.epochs.is_none(), "give steps or epochs, not both");
         if let Some(hops) = self.fanout.as_ref().map(|fanout| fanout.0.len()).filter(|&hops| hops > 1) {
@@ -62,6 +73,33 @@ impl Options {
         if let (Some(Recycle::Period(period)), Some(cap)) = (self.recycle, self.recycle_max) {
             require!(u64::from(period) <= cap, "--recycle {period} is above --recycle-max {cap}");
         }
+        self.check_method()
+    }
+
+    fn check_method(&self) -> Result<()> {
+        let method = super::defaults::method(self);
+        require!(
+            self.lazy_update.is_none() || method == Method::Decoupled,
+            "--lazy-update belongs to --method decoupled, not {method}"
+        );
+        let resamples = self.resample_inner == Some(true);
+        require!(
+            method == Method::Joint || self.sampler != Some(SamplerKind::Vrgcn),
+            "--sampler vrgcn keeps a history of activations, which --method {method} replaces with its stores; \
+             use --sampler neighbor"
+        );
+        require!(
+            method == Method::Joint || (!resamples && self.gradient_error_every.is_none()),
+            "--resample-inner and --gradient-error-every measure back-propagation, and need --method joint"
+        );
+        require!(
+            !resamples || matches!(self.recycle, Some(Recycle::Period(_))),
+            "--resample-inner needs a number for --recycle, to say how long the seeds are kept"
+        );
+        require!(
+            !resamples || !self.sampler.is_some_and(super::defaults::has_no_inner_draw),
+            "--resample-inner needs a node-wise or layer-wise sampler: the others draw nothing but the batch's nodes"
+        );
         Ok(())
     }
 }

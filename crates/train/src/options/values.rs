@@ -68,10 +68,11 @@ macro_rules! choices {
 }
 
 choices! {
-    ModelKind { Gcn, Sage }
+    ModelKind { Gcn, Sage, Gin }
+    Method { Joint, Layerwise, Decoupled }
     Norm { None, Layer }
     Adjacency { Symmetric, Row }
-    SamplerKind { Full, Neighbor, Labor, Ladies, Fastgcn, Induced, SaintNode, SaintEdge, SaintWalk }
+    SamplerKind { Full, Neighbor, Labor, Vrgcn, Ladies, Fastgcn, Induced, SaintNode, SaintEdge, SaintWalk, Cluster }
     OptimizerKind { Adam, Sgd }
     ScaleFeatures { Auto, None, Standard, Row }
     FeatureLayout { Auto, Dense, Sparse }

@@ -49,6 +49,7 @@ impl Planner<'_> {
                 args.graph = arguments::Graph {
                     offsets: device.adjacency.offsets.address(),
                     neighbours: device.adjacency.neighbours.address(),
+                    weights: device.adjacency.weights.as_ref().map_or(0, Memory::address),
                     row_scale: device.row_scale.address(),
                     column_scale: device.column_scale.as_ref().map_or(0, Memory::address),
                     targets: Some(targets).into(),

@@ -1,8 +1,12 @@
 //! The `lazygnn` command.
 
 mod doctor;
+mod evaluate;
 mod generate;
 mod info;
+mod predict;
+mod prepare;
+mod signals;
 mod train;
 
 use std::io::Write;
@@ -15,6 +19,12 @@ use clap::Parser;
 enum Command {
     /// Train a model, score it, and write a run folder
     Train(Box<train::Arguments>),
+    /// Score a model, class by class too
+    Evaluate(Box<evaluate::Arguments>),
+    /// Write a model's labels and probabilities, or its embeddings, for every node
+    Predict(Box<predict::Arguments>),
+    /// Convert data once to a memory-mapped store, which opens at once
+    Prepare(Box<prepare::Arguments>),
     /// Show a data set's counts, degrees, classes and splits, and how its files were read
     Info(info::Arguments),
     /// Write a synthetic graph of any size
@@ -28,17 +38,26 @@ fn main() -> ExitCode {
     let log =
         tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_level(false).with_target(false);
     log.with_max_level(tracing::Level::INFO).init();
-    let out = &mut std::io::stdout();
+    let (out, signals) = (&mut std::io::stdout(), signals::Signals::default());
     let outcome = match command {
-        Command::Train(arguments) => train::run(*arguments, out),
+        Command::Train(arguments) => train::run(*arguments, &signals, out),
+        Command::Evaluate(arguments) => evaluate::run(*arguments, out),
+        Command::Predict(arguments) => predict::run(*arguments, out),
+        Command::Prepare(arguments) => prepare::run(&arguments, out),
         Command::Info(arguments) => info::run(&arguments, out),
         Command::Generate(arguments) => generate::run(&arguments, out),
         Command::Doctor => doctor::run(out),
     };
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let Err(error) = outcome else { return ExitCode::from(signals.exit_status().unwrap_or(0)) };
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     let _ = writeln!(std::io::stderr(), "error: {error}");
     ExitCode::from(if error.downcast_ref().is_some_and(lazygnn::Error::is_bad_input) { 2 } else { 1 })
+}
+
+/// Keeps loading and scoring within `--threads` too.
+fn limit_threads(hardware: &lazygnn::options::HardwareOptions) -> anyhow::Result<()> {
+    hardware.check().map_err(lazygnn::Error::from)?;
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(hardware.threads.unwrap_or(0)).build_global()?)
 }

@@ -1,11 +1,14 @@
 //! `lazygnn train`
 
 use std::io::Write;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use lazygnn::{Ending, Options, Progress, Summary};
+
+use crate::signals::Signals;
 
 /// How often progress is logged when standard error is no terminal.
 const LOG_EVERY: Duration = Duration::from_secs(5);
@@ -23,15 +26,27 @@ pub struct Arguments {
     options: Options,
 }
 
-pub fn run(Arguments { config, json, options }: Arguments, out: &mut impl Write) -> anyhow::Result<()> {
+pub fn run(
+    Arguments { config, json, options }: Arguments,
+    signals: &Signals,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
     let options = match config {
         Some(path) => Options::from_file(&path).and_then(|file| options.or(file)).map_err(lazygnn::Error::from)?,
         None => options,
     };
-    options.check().map_err(lazygnn::Error::from)?;
-    rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build_global()?;
+    crate::limit_threads(&options.hardware)?;
     let mut display = None;
-    let summary = lazygnn::train(&options, &mut |progress| display.get_or_insert_with(Display::new).show(progress));
+    let summary = lazygnn::train(&options, &mut |progress| {
+        // Until the first report there is nothing to save, so a signal simply ends the process.
+        if display.is_none()
+            && let Err(error) = signals.listen()
+        {
+            tracing::warn!("A signal will stop this run without a checkpoint: {error}");
+        }
+        display.get_or_insert_with(Display::new).show(progress);
+        if signals.exit_status().is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
     drop(display);
     let summary = summary?;
     if json {
@@ -57,7 +72,7 @@ impl Display {
     }
 
     fn show(&mut self, Progress { step, steps, seconds, loss, val_f1 }: Progress) {
-        let rate = step as f64 / seconds;
+        let rate = if step == 0 { 0.0 } else { step as f64 / seconds };
         let left = HumanDuration(Duration::try_from_secs_f64((steps - step) as f64 / rate).unwrap_or_default());
         let loss = loss.map_or_else(String::new, |loss| format!(", loss {loss:.3}"));
         let score = val_f1.map_or_else(String::new, |f1| format!(", val F1 {f1:.3}"));
@@ -91,5 +106,9 @@ fn describe(summary: &Summary, out: &mut impl Write) -> std::io::Result<()> {
     if !scores.is_empty() {
         writeln!(out, "At step {best_step}: {}", scores.join(", "))?;
     }
-    writeln!(out, "Saved in {}", summary.run_dir.display())
+    let run = summary.run_dir.display();
+    if summary.ending == Ending::Stopped {
+        return writeln!(out, "Stopped at a checkpoint; carry on with `lazygnn train --resume {run}`");
+    }
+    writeln!(out, "Saved in {run}")
 }

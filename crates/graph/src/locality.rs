@@ -1,0 +1,73 @@
+//! An order of the nodes in which neighbours tend to be close.
+//!
+//! A sparse product over a whole graph reads a row for every edge, and waits on memory for nearly all of them. With
+//! the targets taken community by community, most of those rows are still in the cache.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use crate::{Csr, Key, NodeId};
+
+/// A node votes with at most this many of its neighbours.
+const VOTERS: usize = 48;
+/// The nodes are updated in this many groups, each seeing what the ones before it chose.
+const GROUPS: usize = 16;
+const ROUNDS: usize = 3;
+
+/// A community for each node, by label propagation. It does not depend on the threads.
+#[derive(Clone, Debug)]
+pub struct Locality {
+    communities: Vec<u32>,
+}
+
+impl Locality {
+    pub fn sort(&self, nodes: &mut [NodeId]) {
+        nodes.par_sort_unstable_by_key(|node| (self.communities[node.index()], *node));
+    }
+}
+
+impl Csr {
+    pub fn locality(&self) -> Locality {
+        let communities: Vec<_> = self.node_ids().map(|node| AtomicU32::new(node.0)).collect();
+        let mut chosen = Vec::new();
+        for round in 0..ROUNDS * GROUPS {
+            let group = round % GROUPS;
+            let nodes = self.nodes() * group / GROUPS..self.nodes() * (group + 1) / GROUPS;
+            let vote = |node: usize| self.most_common(NodeId(node as u32), &communities);
+            nodes.clone().into_par_iter().with_min_len(256).map(vote).collect_into_vec(&mut chosen);
+            nodes.zip(&chosen).for_each(|(node, &community)| communities[node].store(community, Relaxed));
+        }
+        Locality { communities: communities.into_iter().map(AtomicU32::into_inner).collect() }
+    }
+
+    /// The community of most of `node`'s neighbours. The counts are kept by hash, where a clash only blurs the order.
+    fn most_common(&self, node: NodeId, communities: &[AtomicU32]) -> u32 {
+        let (mut counts, mut best) = ([0u8; 512], u64::from(communities[node.index()].load(Relaxed)));
+        let neighbours = self.neighbours(node);
+        let start = Key::new(node.0.into()).below(neighbours.len().saturating_sub(VOTERS) as u64 + 1) as usize;
+        for neighbour in neighbours[start..].iter().take(VOTERS) {
+            let community = communities[neighbour.index()].load(Relaxed);
+            let hash = community.wrapping_mul(0x9e37_79b9) >> 8;
+            let count = &mut counts[(hash >> 15) as usize];
+            *count += 1;
+            // Ties go the same way at every node, so that neighbours come to agree.
+            best = best.max(u64::from(*count) << 56 | u64::from(hash) << 32 | u64::from(community));
+        }
+        best as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn interleaved_cliques_are_sorted_apart() {
+        let pairs = (0..200).flat_map(|a| (0..a).map(move |b| (a, b)));
+        let graph = Csr::undirected(200, pairs.filter(|(a, b)| a % 10 == b % 10 || a - b == 101));
+        let mut nodes: Vec<_> = graph.node_ids().collect();
+        graph.locality().sort(&mut nodes);
+        assert!(nodes.chunks(20).all(|clique| clique.iter().all(|node| node.0 % 10 == clique[0].0 % 10)), "{nodes:?}");
+    }
+}

@@ -1,0 +1,46 @@
+//! Data that is ready to train on, and can serve one run after another.
+
+use lazygnn_graph::{Csr, Dataset};
+
+use crate::data::{Data, FeatureRows};
+use crate::options::{HardwareOptions, SplitChoice};
+use crate::{Options, Result};
+
+/// A data set that has been split and scaled.
+pub struct Prepared(pub(crate) Data);
+
+impl Prepared {
+    pub fn new(dataset: Dataset, options: &Options) -> Result<Self> {
+        Data::new(dataset, options).map(Self)
+    }
+
+    /// Whether this, made with `own` options, is what `other` options would make of the same files.
+    pub fn serves(&self, own: &Options, other: &Options) -> bool {
+        let is_random = matches!(self.0.split_choice, SplitChoice::Shares(_));
+        let relevant = |options: &Options| {
+            let Options { split, inductive, scale_features, feature_layout, seed, .. } = *options;
+            let HardwareOptions { host_memory, .. } = options.hardware;
+            (
+                options.source.clone(),
+                split,
+                inductive,
+                scale_features,
+                feature_layout,
+                host_memory,
+                is_random.then_some(seed.unwrap_or(0)),
+            )
+        };
+        relevant(own) == relevant(other)
+    }
+
+    /// The size of the graphs and the features.
+    pub fn bytes(&self) -> usize {
+        let Data { graph, train_graph, features, inductive, .. } = &self.0;
+        let of_graph = |graph: &Csr| 8 * graph.nodes() + 4 * (graph.entries() + graph.weights().map_or(0, <[_]>::len));
+        let features = match features {
+            FeatureRows::Dense(dense) => 4 * dense.values().len(),
+            FeatureRows::Sparse(sparse) => 8 * (sparse.values.len() + sparse.offsets.len()),
+        };
+        features + of_graph(graph) + if *inductive { of_graph(train_graph) } else { 0 }
+    }
+}
