@@ -5,7 +5,9 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::weights::check_weights;
-use crate::{Csr, Key, NodeId, Pages};
+use crate::{Csr, EdgeSorter, Key, NodeId, Pages};
+
+const BATCH_EDGES: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -47,19 +49,23 @@ pub fn check_offsets(offsets: &[u64], entries: usize) -> Result<(), AssemblyErro
 }
 
 impl Csr {
-    /// The graph of `(source, target)` pairs. Each thread walks its own clone of `edges`, so that should be cheap.
+    /// The graph of `(source, target)` pairs.
     pub fn from_edges(
         nodes: usize,
-        edges: impl Iterator<Item = (NodeId, NodeId)> + Clone + Sync,
+        mut edges: impl Iterator<Item = (NodeId, NodeId)> + Send,
         direction: Direction,
     ) -> Result<(Self, Repairs), AssemblyError> {
-        check_highest(edges.clone().map(|(source, target)| source.max(target)).max(), nodes)?;
-        let mut graph = Self::grouped(nodes, edges.map(|(source, target)| (target, source)));
-        let mut repairs = graph.tidy();
-        if direction == Direction::Undirected {
-            repairs.mirrored = graph.symmetrise();
-        }
-        Ok((graph, repairs))
+        let sorter = EdgeSorter::new(nodes, direction);
+        let next_batch = || Some(edges.by_ref().take(BATCH_EDGES).map(<[NodeId; 2]>::from).collect::<Vec<_>>());
+        let batches = std::iter::from_fn(next_batch).take_while(|batch| !batch.is_empty());
+        let unknown = batches.par_bridge().filter_map(|batch| {
+            let highest = batch.as_flattened().iter().copied().max();
+            check_highest(highest, nodes).map_or(highest, |()| {
+                sorter.add(&batch);
+                None
+            })
+        });
+        check_highest(unknown.max(), nodes).map(|()| sorter.finish())
     }
 
     /// The graph in which row `u` lists the nodes that `u` sends to. Symmetric rows are kept in place.
@@ -113,17 +119,13 @@ impl Csr {
 
     /// The graph with every edge turned round.
     pub fn reversed(&self) -> Self {
-        let mut graph = Self::grouped(self.nodes(), self.pairs().map(|(row, column)| (column, row)));
+        let mut graph = self.sent_by_rows(Direction::Directed);
         graph.weights = self.weights().map(|_| graph.map_entries(|row, column| self.weight(column, row)));
         graph
     }
 
-    /// The row and column of every entry, in order.
-    fn pairs(&self) -> impl Iterator<Item = (NodeId, NodeId)> + Clone + Sync {
-        self.pairs_in(0..self.nodes())
-    }
-
-    pub(crate) fn pairs_in(&self, rows: Range<usize>) -> impl Iterator<Item = (NodeId, NodeId)> + Clone + Sync {
+    /// The row and column of every entry of `rows`, in order.
+    pub(crate) fn pairs_in(&self, rows: Range<usize>) -> impl Iterator<Item = (NodeId, NodeId)> {
         let rows = rows.map(|row| NodeId(row as u32));
         rows.flat_map(|row| self.neighbours(row).iter().map(move |&column| (row, column)))
     }
@@ -148,44 +150,31 @@ impl Csr {
     }
 
     /// Adds the missing mirror entries, and counts them. An entry and its mirror both take the larger weight.
-    pub fn symmetrise(&mut self) -> usize {
+    pub(crate) fn symmetrise(&mut self) -> usize {
         if self.weights.is_none() && self.is_symmetric() {
             return 0;
         }
-        let mut both = Self::grouped(self.nodes(), self.pairs().chain(self.pairs().map(|(row, column)| (column, row))));
-        both.tidy();
+        let mut both = self.sent_by_rows(Direction::Undirected);
         both.weights = self.weights().map(|_| both.map_entries(|a, b| self.weight(a, b).max(self.weight(b, a))));
         let added = both.entries() - self.entries();
         *self = both;
         added
     }
 
-    /// A stable counting sort of `(row, column)` pairs. Each thread reads them all and keeps those of its own rows,
-    /// which takes neither atomics nor a second copy.
-    fn grouped(nodes: usize, pairs: impl Iterator<Item = (NodeId, NodeId)> + Clone + Sync) -> Self {
-        let threads = rayon::current_num_threads();
-        let mut offsets = Pages::<u64>::zeroed(nodes + 1);
-        let share = nodes.div_ceil(threads).max(1);
-        offsets[1..].par_chunks_mut(share).enumerate().for_each(|(part, counts)| {
-            pairs.clone().for_each(|(row, _)| {
-                if let Some(count) = counts.get_mut(row.index().wrapping_sub(part * share)) {
-                    *count += 1;
-                }
-            });
+    /// The graph in which each row sends to its columns.
+    fn sent_by_rows(&self, direction: Direction) -> Self {
+        let sorter = EdgeSorter::new(self.nodes(), direction);
+        let entries = self.all_neighbours().par_chunks(BATCH_EDGES).enumerate();
+        entries.for_each(|(batch, columns)| {
+            let first = (batch * BATCH_EDGES) as u64;
+            let mut row = self.offsets.partition_point(|&start| start <= first) - 1;
+            let edge = |(&column, entry)| {
+                row += self.offsets[row + 1..].iter().take_while(|&&start| start <= entry).count();
+                [NodeId(row as u32), column]
+            };
+            sorter.add(&columns.iter().zip(first..).map(edge).collect::<Vec<_>>());
         });
-        (0..nodes).for_each(|node| offsets[node + 1] += offsets[node]);
-
-        let mut neighbours = Pages::zeroed(offsets[nodes] as usize);
-        split_rows(&offsets, &mut neighbours, threads).into_par_iter().for_each(|(rows, columns)| {
-            let mut cursors: Vec<_> = offsets[rows.clone()].iter().map(|start| start - offsets[rows.start]).collect();
-            pairs.clone().for_each(|(row, column)| {
-                if let Some(cursor) = cursors.get_mut(row.index().wrapping_sub(rows.start)) {
-                    columns[*cursor as usize] = column;
-                    *cursor += 1;
-                }
-            });
-        });
-        Self { offsets, neighbours, weights: None }
+        sorter.finish().0
     }
 
     /// Sorts the rows, and drops repeats and self loops in place.
@@ -282,7 +271,7 @@ mod tests {
     fn repairs_are_counted() {
         let edges = ids(&[(0, 1), (0, 1), (1, 0), (1, 1), (1, 2)]);
         let (graph, repairs) = Csr::from_edges(4, edges.into_iter(), Direction::Undirected).unwrap();
-        assert_eq!(graph.pairs().collect::<Edges>(), ids(&[(0, 1), (1, 0), (1, 2), (2, 1)]));
+        assert_eq!(graph.pairs_in(0..4).collect::<Edges>(), ids(&[(0, 1), (1, 0), (1, 2), (2, 1)]));
         assert_eq!(repairs, Repairs { repeats: 1, self_loops: 1, mirrored: 1 });
     }
 
@@ -292,9 +281,11 @@ mod tests {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             for (seed, direction) in (0..100).zip([Direction::Directed, Direction::Undirected].into_iter().cycle()) {
                 let key = Key::new(seed);
-                let nodes = 1 + key.with(0).below(30) as usize;
+                // The last two fill several batches, buckets and slabs.
+                let (nodes, count) =
+                    if seed < 98 { (1 + key.with(0).below(30) as usize, seed * seed / 40) } else { (700, 140_000) };
                 let end = |edge, side| NodeId(key.with(side).with(edge).below(nodes as u64) as u32);
-                let edges: Edges = (0..seed * seed / 40).map(|edge| (end(edge, 1), end(edge, 2))).collect();
+                let edges: Edges = (0..count).map(|edge| (end(edge, 1), end(edge, 2))).collect();
                 let mut expected: BTreeSet<_> = edges.iter().filter(|(a, b)| a != b).map(|&(a, b)| (b, a)).collect();
                 if direction == Direction::Undirected {
                     expected.extend(edges.iter().filter(|(a, b)| a != b));
@@ -302,8 +293,8 @@ mod tests {
                 let (offsets, targets) = rows_of(nodes, &edges);
                 let listed = pool.install(|| Csr::from_edges(nodes, edges.iter().copied(), direction)).unwrap();
                 let compressed = pool.install(|| Csr::from_rows(offsets, targets, direction)).unwrap();
-                assert!(listed.0.pairs().eq(expected.iter().copied()), "seed {seed}");
-                assert!(compressed.0.pairs().eq(expected), "seed {seed}");
+                assert!(listed.0.pairs_in(0..nodes).eq(expected.iter().copied()), "seed {seed}");
+                assert!(compressed.0.pairs_in(0..nodes).eq(expected), "seed {seed}");
                 assert_eq!(listed.1, compressed.1);
             }
         }

@@ -10,7 +10,7 @@ impl Csr {
     /// undirected edge that is given both ways takes the larger of its two sums, so listing the mirrors changes nothing.
     pub fn from_weighted_edges(
         nodes: usize,
-        edges: impl Iterator<Item = (NodeId, NodeId, f32)> + Clone + Sync,
+        edges: impl Iterator<Item = (NodeId, NodeId, f32)> + Clone + Send + Sync,
         direction: Direction,
     ) -> Result<(Self, Repairs), AssemblyError> {
         check_weights(edges.clone().map(|edge| edge.2))?;

@@ -132,7 +132,7 @@ impl Texts {
         &self.text[place.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[place]]
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &str> + Clone {
         (0..self.ends.len()).map(|place| self.get(place))
     }
 }

@@ -56,6 +56,12 @@ impl Chunk<'_> {
         })
     }
 
+    /// The text and its delimiter, if the chunk lies wholly below any header.
+    pub fn text_of_rows(&self) -> Option<(&[u8], u8)> {
+        let Rows::Text(block, body_start) = &self.rows else { return None };
+        (block.start >= *body_start).then_some((&block.bytes, block.dialect.delimiter))
+    }
+
     /// The error that `describe` makes of the row with this number in the chunk.
     pub fn at_row(&self, mut number: usize, describe: impl Fn(Row) -> Error) -> Error {
         self.search(&mut number, describe).expect_err("the chunk has the row")

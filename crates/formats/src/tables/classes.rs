@@ -93,7 +93,6 @@ impl LabelColumns<'_> {
             let numbers: HashMap<_, _> = names.iter().map(String::as_str).zip(0..).collect();
             let classes =
                 lists.iter().map(|list| list.iter().map(|item| numbers[&*class_name(item)]).collect()).collect();
-            notes.extend(doubts(&names));
             (names, classes)
         };
 
@@ -107,6 +106,7 @@ impl LabelColumns<'_> {
         for (row, classes) in cells.iter().enumerate().filter_map(|(row, cell)| Some((row, classes.get(cell)?))) {
             labels.set(placement.node(row), classes.iter().copied());
         }
+        notes.extend(doubts(&names, &labels));
         Ok((labels, names))
     }
 
@@ -161,11 +161,15 @@ fn ordered(names: BTreeSet<String>) -> Vec<String> {
 }
 
 /// Classes that were probably not meant.
-fn doubts(names: &[String]) -> impl Iterator<Item = String> + use<> {
+fn doubts(names: &[String], labels: &Labels) -> impl Iterator<Item = String> + use<> {
     let has = |name: &str| names.iter().any(|own| own == name);
     let minus_one = "`-1` is a class. If it marks unlabelled nodes, pass --missing-label=-1.";
     let mut seen = HashSet::new();
     let twins = listed(names.iter().filter(|name| !seen.insert(name.to_lowercase())));
     let twins = twins.map(|names| format!("Classes that differ from another only in letter case: {names}."));
-    (has("-1") && has("0")).then(|| minus_one.to_owned()).into_iter().chain(twins)
+    let mut sizes = vec![0usize; names.len()];
+    labels.known_nodes().flat_map(|node| labels.classes_of(node)).for_each(|class| sizes[class] += 1);
+    let lone = listed(names.iter().zip(sizes).filter(|class| class.1 == 1).map(|class| class.0));
+    let lone = lone.map(|names| format!("Classes of one node only, which may be slips: {names}."));
+    (has("-1") && has("0")).then(|| minus_one.to_owned()).into_iter().chain(twins).chain(lone)
 }

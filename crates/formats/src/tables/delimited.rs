@@ -6,6 +6,7 @@ use std::path::Path;
 
 use csv::{ReaderBuilder, StringRecord};
 
+use super::Kind;
 use crate::error::{Error, Origin, Result};
 use crate::{limits, text};
 
@@ -32,7 +33,7 @@ impl Dialect {
         }
     }
 
-    pub fn sniff(path: &Path) -> Result<Self> {
+    pub fn sniff(path: &Path, kind: Kind) -> Result<Self> {
         let front = Blocks::open(path, Self { delimiter: b',' })?.front()?;
         let lines = front.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii_start);
         let mut sample = Vec::new();
@@ -43,7 +44,12 @@ impl Dialect {
             }
         }
         let found = csv_nose::Sniffer::new().quote(csv_nose::Quote::Some(b'"')).sniff_bytes(&sample);
-        let delimiter = found.ok().map(|found| found.dialect.delimiter);
+        // A lone column of classes such as `Neural Networks` is not two columns.
+        let has_digits = sample.iter().any(u8::is_ascii_digit);
+        let delimiter = found
+            .ok()
+            .map(|found| found.dialect.delimiter)
+            .filter(|&found| found != b' ' || kind != Kind::Labels || has_digits);
         Ok(Self {
             delimiter: delimiter.filter(|&found| DELIMITERS.iter().any(|known| known.0 == found)).unwrap_or(b','),
         })
@@ -61,12 +67,12 @@ impl Dialect {
 
 /// Whole rows of a text table.
 pub struct Block {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     /// How many bytes and lines of the text come before it.
     pub start: usize,
     lines_before: usize,
     is_last: bool,
-    dialect: Dialect,
+    pub dialect: Dialect,
 }
 
 impl Block {
@@ -102,7 +108,7 @@ impl Block {
     /// Counted from 1, for the row that [`Self::records`] gave this offset.
     pub fn line(&self, offset: usize) -> usize {
         let blank = self.bytes[offset..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
-        self.lines_before + count_lines(&self.bytes[..offset + blank], line_end(&self.bytes)) + 1
+        self.lines_before + count(&self.bytes[..offset + blank], line_end(&self.bytes)) + 1
     }
 
     pub fn invalid(&self, origin: &Origin, offset: usize, cause: impl std::fmt::Display) -> Error {
@@ -123,9 +129,9 @@ fn line_end(bytes: &[u8]) -> u8 {
     if bytes.contains(&b'\n') { b'\n' } else { b'\r' }
 }
 
-fn count_lines(bytes: &[u8], end: u8) -> usize {
+fn count(bytes: &[u8], wanted: u8) -> usize {
     // Sums of bytes vectorise best.
-    bytes.chunks(u8::MAX.into()).map(|run| usize::from(run.iter().map(|&byte| u8::from(byte == end)).sum::<u8>())).sum()
+    bytes.chunks(192).map(|run| usize::from(run.iter().map(|&byte| u8::from(byte == wanted)).sum::<u8>())).sum()
 }
 
 pub struct Blocks {
@@ -178,7 +184,7 @@ impl Blocks {
 
     /// How many bytes at the front are certain to be whole rows.
     fn whole_rows(&self) -> usize {
-        if !self.rest.contains(&b'"') {
+        if count(&self.rest, b'"') == 0 {
             let end = line_end(&self.rest);
             return self.rest.iter().rposition(|&byte| byte == end).map_or(0, |last| last + 1);
         }
@@ -210,7 +216,7 @@ impl Blocks {
         let bytes = std::mem::replace(&mut self.rest, rest);
         let (start, lines_before) = (self.start, self.lines_before);
         self.start += len;
-        self.lines_before += count_lines(&bytes, line_end(&bytes));
+        self.lines_before += count(&bytes, line_end(&bytes));
         Ok(Some(Block { bytes, start, lines_before, is_last: self.ended, dialect: self.dialect }))
     }
 }

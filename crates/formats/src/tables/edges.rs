@@ -1,6 +1,6 @@
 //! The edge table.
 
-use lazygnn_graph::{Csr, Direction, NodeId, Repairs, listed};
+use lazygnn_graph::{Csr, Direction, EdgeSorter, NodeId, Repairs, listed};
 
 use super::cell::{Cell, Texts};
 use super::chunk::{Chunk, Row};
@@ -8,9 +8,11 @@ use super::header::END_NAMES;
 use super::ids::{Id, Index};
 use super::numerals::Decimal;
 use super::table::Table;
-use super::{TableOptions, is_none};
+use super::{TableOptions, is_none, pairs};
 use crate::error::Result;
 use crate::{OnProgress, limits};
+
+const BUILDING: &str = "Building the graph";
 
 pub struct Edges {
     pub table: Table,
@@ -94,40 +96,39 @@ impl Edges {
         direction: Direction,
         progress: OnProgress,
     ) -> Result<(Csr, Repairs)> {
-        let (nodes, mut ends, mut weights) = (index.nodes(), Vec::new(), Vec::new());
-        let map = |chunk: &Chunk| self.read_chunk(chunk, &index, nodes_from);
-        self.table.read(&self.wanted(), progress, map, |chunk| {
-            ends.extend(chunk.0);
-            weights.extend(chunk.1);
-            Ok(())
-        })?;
-        drop(index);
-
-        progress("Building the graph", 0.0);
-        let pairs = ends.as_chunks::<2>().0.iter().map(|&[source, target]| (source, target));
-        let built = if self.weight.is_some() {
-            let edges = pairs.zip(&weights).map(|((source, target), &weight)| (source, target, weight));
-            Csr::from_weighted_edges(nodes, edges.filter(|edge| edge.2 > 0.0), Direction::Directed)
-        } else {
-            Csr::from_edges(nodes, pairs, Direction::Directed)
-        };
-        let (mut graph, mut repairs) = built.map_err(|cause| self.table.origin.invalid(cause))?;
-        // The list goes before the mirrors come, which lowers the peak of memory.
-        drop((ends, weights));
-        if direction == Direction::Undirected {
-            progress("Building the graph", 0.5);
-            repairs.mirrored = graph.symmetrise();
+        let nodes = index.nodes();
+        if self.weight.is_none() {
+            let sorter = EdgeSorter::new(nodes, direction);
+            let map = |chunk: &Chunk| {
+                self.read_chunk(chunk, &index, nodes_from).map(|(ends, _)| sorter.add(ends.as_chunks().0))
+            };
+            self.table.read(&self.ends, progress, map, Ok)?;
+            drop(index);
+            progress(BUILDING, 0.0);
+            return Ok(sorter.finish());
         }
-        Ok((graph, repairs))
+        let mut edges = Vec::new();
+        self.table.read(
+            &self.wanted(),
+            progress,
+            |chunk| self.read_chunk(chunk, &index, nodes_from),
+            |(ends, weights)| {
+                let weighted =
+                    ends.as_chunks().0.iter().zip(weights).map(|(&[source, target], weight)| (source, target, weight));
+                edges.extend(weighted.filter(|edge| edge.2 > 0.0));
+                Ok(())
+            },
+        )?;
+        progress(BUILDING, 0.0);
+        Csr::from_weighted_edges(nodes, edges.iter().copied(), direction)
+            .map_err(|cause| self.table.origin.invalid(cause))
     }
 
     /// Both ends of each edge in turn, and the weights.
     fn read_chunk(&self, chunk: &Chunk, index: &Index, nodes_from: &str) -> Result<(Vec<NodeId>, Vec<f32>)> {
-        let (mut ids, mut weights) = (Vec::new(), Vec::new());
-        chunk.rows(|row| {
-            ids.extend([Id::in_row(&row, self.ends[0])?, Id::in_row(&row, self.ends[1])?]);
-            self.weight.map_or(Ok(()), |column| self.read_weight(&row, column).map(|weight| weights.push(weight)))
-        })?;
+        let plain = chunk.text_of_rows().filter(|_| self.table.width == 2 && self.ends == [0, 1]);
+        let plain = plain.and_then(|(text, delimiter)| pairs::read(text, delimiter, |id| Id::of_number(id as i64)));
+        let (ids, weights) = plain.map_or_else(|| self.read_cells(chunk), |ids| Ok((ids, Vec::new())))?;
         let ends = index.find_all(&ids).map_err(|place| {
             let reason = match index.is_numbered() {
                 true => format!("is no node: the rows of {nodes_from} are nodes 0 to {}", index.nodes() - 1),
@@ -136,6 +137,15 @@ impl Edges {
             chunk.at_row(place / 2, |row| row.refuse(self.ends[place % 2], &reason))
         })?;
         Ok((ends, weights))
+    }
+
+    fn read_cells(&self, chunk: &Chunk) -> Result<(Vec<Id>, Vec<f32>)> {
+        let (mut ids, mut weights) = (Vec::new(), Vec::new());
+        chunk.rows(|row| {
+            ids.extend([Id::in_row(&row, self.ends[0])?, Id::in_row(&row, self.ends[1])?]);
+            self.weight.map_or(Ok(()), |column| self.read_weight(&row, column).map(|weight| weights.push(weight)))
+        })?;
+        Ok((ids, weights))
     }
 
     fn read_weight(&self, row: &Row, column: usize) -> Result<f32> {

@@ -85,7 +85,18 @@ pub fn find(origin: &Origin, block: &Block, clues: Clues) -> Result<Top> {
     match is_header(row, &below(*offset), clues) {
         Some(true) => Ok(with_header(names(row), *offset)),
         Some(false) => {
-            Ok(Top { header: None, width, body_start: 0, sample: data.iter().map(|row| row.0.clone()).collect() })
+            let rows = below(*offset);
+            let titles = data.iter().take_while(|title| title.1 < *offset && is_title(&title.0, &rows)).count();
+            let sample: Vec<_> = data[titles..].iter().map(|row| row.0.clone()).collect();
+            let is_everywhere =
+                |mark: &char| sample.iter().all(|row| row.iter().any(|cell| splits_numbers(cell, *mark)));
+            if let Some(mark) =
+                [';', '\t'].into_iter().find(is_everywhere).filter(|_| clues.options.delimiter.is_none())
+            {
+                let cause = format!("may be divided by {mark:?} and have decimal commas; pass --delimiter {mark:?}");
+                return Err(block.invalid(origin, *offset, cause));
+            }
+            Ok(Top { header: None, width, body_start: if titles == 0 { 0 } else { data[titles].1 }, sample })
         }
         None => Err(block.invalid(
             origin,
@@ -96,6 +107,24 @@ pub fn find(origin: &Origin, block: &Block, clues: Clues) -> Result<Top> {
             ),
         )),
     }
+}
+
+/// A lone cell that is unlike any in the first column below it.
+fn is_title(row: &StringRecord, below: &[StringRecord]) -> bool {
+    let is_phrase = |cell: &str| cell.trim().contains([' ', '=']);
+    let none_below = |test: &dyn Fn(&str) -> bool| !below.iter().any(|row| test(row[0].trim()));
+    filled(row) == 1
+        && is_word(row[0].trim())
+        && (none_below(&is_word) || (is_phrase(&row[0]) && none_below(&is_phrase)))
+}
+
+fn is_word(cell: &str) -> bool {
+    !cell.is_empty() && !is_missing_feature(cell) && !is_number(cell)
+}
+
+/// Whether `cell` is what a wrong delimiter leaves of `0,5;1,5`.
+fn splits_numbers(cell: &str, mark: char) -> bool {
+    cell.contains(mark) && cell.split(mark).any(is_number)
 }
 
 fn filled(row: &StringRecord) -> usize {
@@ -124,7 +153,6 @@ fn has_known_names(names: &[String], Clues { kind, options, is_node }: Clues) ->
 /// `None` if nothing shows it.
 fn is_header(row: &StringRecord, below: &[StringRecord], clues: Clues) -> Option<bool> {
     let cells: Vec<_> = row.iter().map(str::trim).collect();
-    let is_word = |cell: &str| !cell.is_empty() && !is_missing_feature(cell) && !is_number(cell);
     if let Some(is_node) = clues.is_node {
         let ends = || cells.iter().take(2);
         return Some(ends().any(|end| is_word(end)) && !ends().any(|end| is_node(Cell::of_text(end))));
@@ -145,7 +173,8 @@ fn is_header(row: &StringRecord, below: &[StringRecord], clues: Clues) -> Option
     let has_numbers = cells.iter().any(|cell| is_number(cell));
     let counts_up = cells.iter().zip(0..).all(|(cell, place)| cell.parse() == Ok(place));
     if words.iter().filter(|&&place| place >= id_columns).any(heads_numbers) {
-        Some(true)
+        // Among numbers, a word may as well be a bad cell.
+        (!has_numbers).then_some(true)
     } else if words.is_empty() {
         // Pandas numbers the columns of a frame that has no names.
         (id_columns > 0 || cells.len() < 3 || !counts_up).then_some(false)

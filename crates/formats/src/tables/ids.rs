@@ -6,10 +6,11 @@ use twox_hash::XxHash3_128;
 
 use super::cell::{Cell, EXACT_FLOAT};
 use super::chunk::Row;
+use super::pairs;
 use crate::error::Result;
 
 /// How many lookups ahead a slot is asked for.
-const PREFETCH_DISTANCE: usize = 16;
+const PREFETCH_DISTANCE: usize = 48;
 
 /// A whole number itself, or a 95-bit hash of other text, so that a lookup touches one cache line. Among a billion
 /// ids, the odds that any two share a hash are about 1 in 10^11.
@@ -25,7 +26,10 @@ impl Id {
     #[inline(always)]
     pub fn of(cell: Cell) -> Option<Self> {
         match cell {
-            Cell::Text(text) => Some(whole(text).map_or_else(|| Self::of_text(&plain_id(text)), Self::of_number)),
+            Cell::Text(text) => Some(match pairs::number(text.as_bytes()) {
+                Some((value, [])) => Self::of_number(value as i64),
+                _ => Self::of_text(&plain_id(text)),
+            }),
             Cell::Int(value) => Some(Self::of_number(value)),
             Cell::Float(value) => (value.abs() < EXACT_FLOAT).then(|| Self::of_text(&(value + 0.0).to_string())),
             Cell::Blank | Cell::List(_) => None,
@@ -41,7 +45,7 @@ impl Id {
     }
 
     #[inline(always)]
-    fn of_number(value: i64) -> Self {
+    pub fn of_number(value: i64) -> Self {
         Self { low: value as u64, high: 0 }
     }
 
@@ -54,16 +58,6 @@ impl Id {
     }
 }
 
-/// The usual id: a few digits, without a leading zero.
-#[inline(always)]
-fn whole(text: &str) -> Option<i64> {
-    let digits = text.as_bytes();
-    if digits.len() > 18 || matches!(digits, [] | [b'0', _, ..]) {
-        return None;
-    }
-    digits.iter().try_fold(0, |value, digit| digit.is_ascii_digit().then(|| value * 10 + i64::from(digit - b'0')))
-}
-
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Slot {
@@ -72,19 +66,41 @@ struct Slot {
     node: u32,
 }
 
-/// An open-addressed table that is at most half full. Without slots, the ids are the nodes' numbers.
 pub struct Index {
-    slots: Option<Pages<Slot>>,
+    lookup: Lookup,
     nodes: usize,
+}
+
+enum Lookup {
+    /// The ids are the nodes' numbers.
+    Numbered,
+    /// [`Slot::node`] for each whole number up to the highest id.
+    Direct(Pages<u32>),
+    /// Open-addressed, and at most half full.
+    Hashed(Pages<Slot>),
 }
 
 impl Index {
     pub fn numbered(nodes: usize) -> Self {
-        Self { slots: None, nodes }
+        Self { lookup: Lookup::Numbered, nodes }
     }
 
-    pub fn with_capacity(nodes: usize) -> Self {
-        Self { slots: Some(Pages::zeroed(2 * nodes + 2)), nodes: 0 }
+    pub fn hashed(capacity: usize) -> Self {
+        Self { lookup: Lookup::Hashed(Pages::zeroed(2 * capacity + 2)), nodes: 0 }
+    }
+
+    /// Trades the hash table for a plain one where that is no larger. No ids may be inserted afterwards.
+    pub fn settle(&mut self) {
+        let Lookup::Hashed(slots) = &self.lookup else { return };
+        let used = || slots.iter().filter(|slot| slot.node > 0);
+        let room = (size_of_val(&slots[..]) / size_of::<u32>()) as u64;
+        let highest = used()
+            .try_fold(0, |highest, &Slot { id, .. }| (id.high == 0 && id.low < room).then(|| id.low.max(highest)));
+        if let Some(highest) = highest {
+            let mut nodes = Pages::zeroed(highest as usize + 1);
+            used().for_each(|slot| nodes[slot.id.low as usize] = slot.node);
+            self.lookup = Lookup::Direct(nodes);
+        }
     }
 
     pub fn nodes(&self) -> usize {
@@ -92,12 +108,12 @@ impl Index {
     }
 
     pub fn is_numbered(&self) -> bool {
-        self.slots.is_none()
+        matches!(self.lookup, Lookup::Numbered)
     }
 
     /// Makes `id` the next node, unless it is one already. The caller keeps the count within the limit.
     pub fn insert(&mut self, id: Id) -> bool {
-        let slots = self.slots.as_mut().expect("numbered nodes are all known");
+        let Lookup::Hashed(slots) = &mut self.lookup else { panic!("the nodes are settled") };
         if 2 * (self.nodes + 1) > slots.len() {
             let old = std::mem::replace(slots, Pages::zeroed(2 * slots.len()));
             for slot in old.iter().filter(|slot| slot.node > 0) {
@@ -116,9 +132,10 @@ impl Index {
 
     #[inline(always)]
     pub fn find(&self, id: Id) -> Option<NodeId> {
-        match &self.slots {
-            Some(slots) => slots[probe(slots, id)].node.checked_sub(1).map(NodeId),
-            None => (id.high == 0 && id.low < self.nodes as u64).then_some(NodeId(id.low as u32)),
+        match &self.lookup {
+            Lookup::Hashed(slots) => slots[probe(slots, id)].node.checked_sub(1).map(NodeId),
+            Lookup::Direct(nodes) => nodes.get(id.low as usize).filter(|_| id.high == 0)?.checked_sub(1).map(NodeId),
+            Lookup::Numbered => (id.high == 0 && id.low < self.nodes as u64).then_some(NodeId(id.low as u32)),
         }
     }
 
@@ -126,8 +143,10 @@ impl Index {
     pub fn find_all(&self, ids: &[Id]) -> Result<Vec<NodeId>, usize> {
         let mut nodes = Vec::with_capacity(ids.len());
         for (place, &id) in ids.iter().enumerate() {
-            if let (Some(slots), Some(&ahead)) = (&self.slots, ids.get(place + PREFETCH_DISTANCE)) {
-                prefetch(&slots[home(slots, ahead)]);
+            match (&self.lookup, ids.get(place + PREFETCH_DISTANCE)) {
+                (Lookup::Hashed(slots), Some(&ahead)) => prefetch(&slots[home(slots, ahead)]),
+                (Lookup::Direct(nodes), Some(ahead)) => prefetch(nodes.as_ptr().wrapping_add(ahead.low as usize)),
+                _ => {}
             }
             nodes.push(self.find(id).ok_or(place)?);
         }

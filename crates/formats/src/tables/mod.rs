@@ -11,6 +11,7 @@ mod header;
 mod ids;
 mod nodes;
 mod numerals;
+mod pairs;
 mod parquet;
 mod roles;
 mod table;
@@ -81,7 +82,7 @@ pub fn read(files: &TableFiles, asked: &ReadOptions, direction: Direction, progr
     let contents = tables.iter().map(read).collect::<Result<Vec<_>>>()?;
 
     let first = tables.first().zip(contents.first());
-    let mut index = first.map_or(Ok(Index::with_capacity(0)), |(table, contents)| contents.index(table))?;
+    let mut index = first.map_or(Ok(Index::hashed(0)), |(table, contents)| contents.index(table))?;
     let mut names = Texts::default();
     contents.iter().take(1).for_each(|contents| names.append(&contents.names));
     let is_complete = tables.first().is_some_and(|first| first.table.kind != Kind::Labels || index.is_numbered());
@@ -92,6 +93,7 @@ pub fn read(files: &TableFiles, asked: &ReadOptions, direction: Direction, progr
     if index.nodes() == 0 {
         return Err(edges.table.origin.invalid("has no edges, and there is no node table"));
     }
+    index.settle();
     let ids = (!index.is_numbered()).then(|| names.iter().collect());
     drop(names);
 

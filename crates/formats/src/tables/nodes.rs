@@ -108,7 +108,7 @@ impl Contents {
         if source.column(Role::Id).is_none() {
             return Ok(Index::numbered(self.rows));
         }
-        let mut index = Index::with_capacity(self.rows);
+        let mut index = Index::hashed(self.rows);
         match self.ids.iter().position(|&id| !index.insert(id)) {
             Some(row) => Err(self.refuse_id(source, row, "is the id of an earlier row too")),
             None => Ok(index),
@@ -161,6 +161,10 @@ impl Nodes {
     ) -> Result<()> {
         let table = &source.table;
         self.notes.push(source.describe());
+        let is_total = |id: &&str| ["total", "grand total", "sum"].iter().any(|word| id.eq_ignore_ascii_case(word));
+        if let Some(id) = contents.names.iter().next_back().filter(is_total) {
+            self.notes.push(format!("The last row, `{id}`, is read as a node. If it holds totals, delete it."));
+        }
         if let Some(array) = table.array().filter(|_| table.kind == Kind::Features && contents.features.is_empty()) {
             self.matrix = source.features().next().map(|_| array.to_raw_features()).transpose()?;
         }

@@ -97,6 +97,9 @@ impl Table {
             Body::Text(dialect, Top { header: Some((_, line)), .. }) => {
                 format!("{}, header on line {line}", dialect.describe())
             }
+            Body::Text(dialect, Top { body_start: 1.., width: 1.., .. }) => {
+                format!("{}, a title and no header", dialect.describe())
+            }
             Body::Text(dialect, _) => format!("{}, no header", dialect.describe()),
             Body::Parquet(_) => "Parquet".to_owned(),
             Body::Array { .. } => "NumPy".to_owned(),
@@ -230,7 +233,8 @@ impl Body {
             let transposed = clues.kind == Kind::Edges && array.rows == 2 && array.columns != 2;
             return Ok(Self::Array { array, transposed });
         }
-        let dialect = clues.options.delimiter.as_deref().map_or_else(|| Dialect::sniff(path), Dialect::named)?;
+        let dialect =
+            clues.options.delimiter.as_deref().map_or_else(|| Dialect::sniff(path, clues.kind), Dialect::named)?;
         let top = Blocks::open(path, dialect)?.next()?.map(|block| header::find(origin, &block, clues)).transpose()?;
         Ok(Self::Text(dialect, top.unwrap_or_default()))
     }
