@@ -45,7 +45,7 @@ def build_with_scipy(folder: Path) -> scipy.sparse.csr_array:
     # A self loop is stored as False, which the sum below drops.
     one_way = scipy.sparse.csr_array((sources != targets, (sources, targets)), shape=(nodes, nodes))
     del edges, sources, targets
-    return one_way + one_way.T
+    return scipy.sparse.csr_array(one_way + one_way.T)
 
 
 def measure(command: list[str]) -> tuple[float, float]:

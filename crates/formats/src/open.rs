@@ -9,6 +9,8 @@ use crate::error::{Origin, Result};
 use crate::tables::{self, TableFiles, TableOptions};
 use crate::{OnProgress, Shape, catalogue, generate, readers, store};
 
+const DEMO: &str = "demo";
+
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
     /// Keep each edge's direction instead of adding its reverse. A store has settled it already.
@@ -41,6 +43,11 @@ pub fn open(data: Option<&Path>, options: &ReadOptions, progress: OnProgress) ->
     Ok(dataset)
 }
 
+/// Whether [`open`] knows data of this name without any file.
+pub fn is_built_in(name: &str) -> bool {
+    name.eq_ignore_ascii_case(DEMO) || catalogue::find(name).is_some()
+}
+
 /// Any data but tables. `None` if `data` is a path to something else.
 fn open_whole(data: &Path, direction: Direction) -> Result<Option<Dataset>> {
     let read = |path: &Path| readers::read(path, direction).map(|parts| parts?.into_dataset(direction)).transpose();
@@ -49,7 +56,7 @@ fn open_whole(data: &Path, direction: Direction) -> Result<Option<Dataset>> {
         store::read(data).map(Some)
     } else if data.try_exists().map_err(|cause| origin.io(cause))? {
         read(data)
-    } else if name.eq_ignore_ascii_case("demo") {
+    } else if name.eq_ignore_ascii_case(DEMO) {
         generate(&Shape::DEMO, 0).map(Some)
     } else if let Some(manifest) = catalogue::find(name) {
         read(&Downloader::from_environment()?.fetch(manifest)?)

@@ -93,7 +93,7 @@ impl<'a> Predictions<'a> {
         }
     }
 
-    fn row(&self, row: usize) -> &'a [f32] {
+    pub fn row(&self, row: usize) -> &'a [f32] {
         &self.values[row * self.stride..][..self.width()]
     }
 
@@ -110,7 +110,7 @@ impl<'a> Predictions<'a> {
     }
 
     /// The predicted classes. Embeddings have none.
-    fn labels(&self, row: usize) -> Option<Vec<&'a str>> {
+    pub fn labels(&self, row: usize) -> Option<Vec<&'a str>> {
         let Content::Probabilities { class_names, multi_label } = self.content else { return None };
         let classes = class_names.iter().map(String::as_str).zip(self.row(row));
         Some(if multi_label {

@@ -7,6 +7,7 @@ use std::path::Path;
 use csv::{ReaderBuilder, StringRecord};
 
 use super::Kind;
+use super::numerals::{Decimal, is_number};
 use crate::error::{Error, Origin, Result};
 use crate::{limits, text};
 
@@ -35,24 +36,23 @@ impl Dialect {
 
     pub fn sniff(path: &Path, kind: Kind) -> Result<Self> {
         let front = Blocks::open(path, Self { delimiter: b',' })?.front()?;
-        let lines = front.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii_start);
-        let mut sample = Vec::new();
-        for line in lines.filter(|line| !line.is_empty() && !line.starts_with(b"# ")).take(SNIFFED_LINES) {
-            sample.extend(line.iter().take(SNIFFED_BYTES).chain(b"\n"));
+        let front = String::from_utf8_lossy(&front);
+        let lines = front.split(['\r', '\n']).filter(|line| !line.trim().is_empty() && !line.starts_with("# "));
+        let mut sample = String::new();
+        for line in lines.take(SNIFFED_LINES) {
+            sample += &with_decimal_points(&line.chars().take(SNIFFED_BYTES).collect::<String>());
+            sample.push('\n');
             if sample.len() > SNIFFED_BYTES {
                 break;
             }
         }
-        let found = csv_nose::Sniffer::new().quote(csv_nose::Quote::Some(b'"')).sniff_bytes(&sample);
-        // A lone column of classes such as `Neural Networks` is not two columns.
-        let has_digits = sample.iter().any(u8::is_ascii_digit);
-        let delimiter = found
-            .ok()
-            .map(|found| found.dialect.delimiter)
-            .filter(|&found| found != b' ' || kind != Kind::Labels || has_digits);
-        Ok(Self {
-            delimiter: delimiter.filter(|&found| DELIMITERS.iter().any(|known| known.0 == found)).unwrap_or(b','),
-        })
+        let found = csv_nose::Sniffer::new().quote(csv_nose::Quote::Some(b'"')).sniff_bytes(sample.as_bytes());
+        let found = found.ok().filter(|found| found.num_fields > 1).map(|found| found.dialect.delimiter);
+        // An edge has two ends. Elsewhere, phrases such as `Neural Networks` are one column.
+        let is_spaced = |line: &str| line.split_whitespace().count() > 1 && line.split_whitespace().any(is_number);
+        let has_spaces = kind == Kind::Edges || sample.lines().next_back().is_some_and(is_spaced);
+        let delimiter = found.filter(|found| b",;\t|".contains(found)).unwrap_or(if has_spaces { b' ' } else { b',' });
+        Ok(Self { delimiter })
     }
 
     pub fn describe(self) -> String {
@@ -63,6 +63,16 @@ impl Dialect {
     fn reader(self, bytes: &[u8]) -> csv::Reader<&[u8]> {
         ReaderBuilder::new().has_headers(false).flexible(true).delimiter(self.delimiter).from_reader(bytes)
     }
+}
+
+/// `0,5;1,5` as `0.5;1.5`, so that its commas are not taken for delimiters.
+fn with_decimal_points(line: &str) -> String {
+    let marks = [';', '\t'];
+    let is_decimal =
+        |cell: &str| cell.len() < line.len() && Decimal::Comma.read(cell.trim_end_matches(marks)).is_some();
+    line.split_inclusive(marks)
+        .map(|cell| if is_decimal(cell) { cell.replace(',', ".") } else { cell.into() })
+        .collect()
 }
 
 /// Whole rows of a text table.

@@ -88,14 +88,6 @@ pub fn find(origin: &Origin, block: &Block, clues: Clues) -> Result<Top> {
             let rows = below(*offset);
             let titles = data.iter().take_while(|title| title.1 < *offset && is_title(&title.0, &rows)).count();
             let sample: Vec<_> = data[titles..].iter().map(|row| row.0.clone()).collect();
-            let is_everywhere =
-                |mark: &char| sample.iter().all(|row| row.iter().any(|cell| splits_numbers(cell, *mark)));
-            if let Some(mark) =
-                [';', '\t'].into_iter().find(is_everywhere).filter(|_| clues.options.delimiter.is_none())
-            {
-                let cause = format!("may be divided by {mark:?} and have decimal commas; pass --delimiter {mark:?}");
-                return Err(block.invalid(origin, *offset, cause));
-            }
             Ok(Top { header: None, width, body_start: if titles == 0 { 0 } else { data[titles].1 }, sample })
         }
         None => Err(block.invalid(
@@ -115,16 +107,12 @@ fn is_title(row: &StringRecord, below: &[StringRecord]) -> bool {
     let none_below = |test: &dyn Fn(&str) -> bool| !below.iter().any(|row| test(row[0].trim()));
     filled(row) == 1
         && is_word(row[0].trim())
+        && row[0].contains(char::is_alphabetic)
         && (none_below(&is_word) || (is_phrase(&row[0]) && none_below(&is_phrase)))
 }
 
 fn is_word(cell: &str) -> bool {
     !cell.is_empty() && !is_missing_feature(cell) && !is_number(cell)
-}
-
-/// Whether `cell` is what a wrong delimiter leaves of `0,5;1,5`.
-fn splits_numbers(cell: &str, mark: char) -> bool {
-    cell.contains(mark) && cell.split(mark).any(is_number)
 }
 
 fn filled(row: &StringRecord) -> usize {
@@ -153,6 +141,9 @@ fn has_known_names(names: &[String], Clues { kind, options, is_node }: Clues) ->
 /// `None` if nothing shows it.
 fn is_header(row: &StringRecord, below: &[StringRecord], clues: Clues) -> Option<bool> {
     let cells: Vec<_> = row.iter().map(str::trim).collect();
+    if clues.kind == Kind::Edges && cells.len() == 1 {
+        return Some(false);
+    }
     if let Some(is_node) = clues.is_node {
         let ends = || cells.iter().take(2);
         return Some(ends().any(|end| is_word(end)) && !ends().any(|end| is_node(Cell::of_text(end))));

@@ -17,6 +17,8 @@ use crate::error::Result;
 use crate::parts::{SplitLists, check_rows};
 use crate::{OnProgress, limits};
 
+const REPEATED: &str = "is the id of an earlier row too; remove one, or see --id-column";
+
 /// Which node each row of a table is.
 pub struct Placement {
     pub nodes: usize,
@@ -110,7 +112,7 @@ impl Contents {
         }
         let mut index = Index::hashed(self.rows);
         match self.ids.iter().position(|&id| !index.insert(id)) {
-            Some(row) => Err(self.refuse_id(source, row, "is the id of an earlier row too")),
+            Some(row) => Err(self.refuse_id(source, row, REPEATED)),
             None => Ok(index),
         }
     }
@@ -125,7 +127,7 @@ impl Contents {
         let rows = index.find_all(&self.ids).map_err(unknown)?;
         let mut seen = vec![false; nodes];
         match rows.iter().position(|node| std::mem::replace(&mut seen[node.index()], true)) {
-            Some(row) => Err(self.refuse_id(source, row, "is the id of an earlier row too")),
+            Some(row) => Err(self.refuse_id(source, row, REPEATED)),
             None => Ok(Placement { nodes, rows: Some(rows) }),
         }
     }

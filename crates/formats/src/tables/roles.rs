@@ -1,5 +1,7 @@
 //! Which columns of the node, feature and label tables hold what.
 
+use lazygnn_graph::column_key;
+
 use super::classes::flag;
 use super::table::Table;
 use super::{Kind, TableOptions, is_none};
@@ -65,6 +67,18 @@ impl Assigned {
         }
     }
 
+    /// The first column. But a pandas index comes before it, unless the column's name says that it holds ids.
+    fn likeliest_id(&self) -> Option<usize> {
+        let table = &self.table;
+        let first = self.free().find(|&column| !table.is_index(column) && table.named("label") != Some(column));
+        let key = |column: usize| table.names.as_ref().map(|names| column_key(&names[column])).unwrap_or_default();
+        let is_called_id = |&column: &usize| key(column).ends_with("id") || key(column) == "node";
+        let index = self.free().find(|&column| {
+            table.is_index(column) && table.sample(column).next().is_some() == table.delimiter().is_some()
+        });
+        table.named("node_id").or(first.filter(is_called_id)).or(index).or(first)
+    }
+
     fn assign_by_convention(&mut self, labels_are_settled: bool) {
         let Table { kind, width, .. } = self.table;
         let has_header = self.table.names.is_some();
@@ -76,11 +90,7 @@ impl Assigned {
             _ => width == 2 && self.table.named("label") == Some(1),
         };
         if (kind == Kind::Nodes && width > 0) || (kind == Kind::Labels && pairs_ids_with_labels()) {
-            let first = self.free().next();
-            self.offer(
-                first.filter(|&first| kind == Kind::Nodes || self.table.named("label") != Some(first)),
-                Role::Id,
-            );
+            self.offer(self.likeliest_id(), Role::Id);
         }
         if !has_header {
             let holds_parts = |&column: &usize| {

@@ -5,8 +5,8 @@ use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
-use lazygnn_formats::{Error, ReadOptions, open};
-use lazygnn_graph::{Dataset, Features, NodeId, RawFeatures};
+use lazygnn_formats::{Error, ReadOptions, TableOptions, open, write_store};
+use lazygnn_graph::{Cells, Dataset, Features, NodeId, RawFeatures};
 use tempfile::TempDir;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
@@ -43,6 +43,10 @@ impl Folder {
         read(self.path())
     }
 
+    pub fn read_with(&self, tables: TableOptions) -> Result<Dataset, Error> {
+        open(Some(self.path()), &ReadOptions { tables, ..ReadOptions::default() }, &|_, _| {})
+    }
+
     #[track_caller]
     pub fn assert_refused(&self, parts: &[&str]) {
         assert_refused(self.path(), parts);
@@ -68,6 +72,18 @@ pub fn assert_refused(path: &Path, parts: &[&str]) {
     for part in parts {
         assert!(error.to_string().contains(part), "`{part}` is not in: {error}");
     }
+}
+
+/// Tables with weights, ids, several labels for a node, a split, numbers and categories.
+pub fn table_sample() -> Folder {
+    let nodes = "id,label,split,size,colour\nä,x|y,train,1.5,red\nb,y,val,,blue\n007,,,3,red\n";
+    Folder::new().with("nodes.csv", nodes).with("edges.csv", "source,target,weight\nä,b,2\nb,007,0.5\n")
+}
+
+pub fn stored(data: &Dataset) -> Folder {
+    let folder = Folder::new();
+    write_store(data, folder.path(), &|_, _| {}).unwrap();
+    folder
 }
 
 pub fn encode(dtype: &str, values: &[f64]) -> Vec<u8> {
@@ -188,6 +204,31 @@ pub fn classes(data: &Dataset) -> String {
     data.graph.node_ids().map(digits).collect::<Vec<_>>().join(" ")
 }
 
+/// A line for each node: `id | classes | features | senders`, with `?` for what is missing and `*` before a weight.
+pub fn lines(data: &Dataset) -> Vec<String> {
+    let id =
+        |node: NodeId| data.ids.as_ref().map_or_else(|| node.0.to_string(), |ids| ids.get(node.index()).to_owned());
+    let cell = |cells: &Cells, row: usize| match cells {
+        Cells::Numbers(values) if !values[row].is_nan() => values[row].to_string(),
+        Cells::Categories { codes, names } if codes[row] != Cells::MISSING => names.get(codes[row] as usize).to_owned(),
+        _ => "?".to_owned(),
+    };
+    let (names, rows) = (data.named_classes(), matches!(data.features, RawFeatures::Matrix(_)).then(|| features(data)));
+    let line = |node: NodeId| {
+        let classes: Vec<_> = data.labels.classes_of(node).map(|class| names[class].as_str()).collect();
+        let values: Vec<_> = match &data.features {
+            RawFeatures::Columns(columns) => columns.iter().map(|column| cell(&column.cells, node.index())).collect(),
+            _ => rows.iter().flat_map(|rows| &rows[node.index()]).map(f32::to_string).collect(),
+        };
+        let weight = |source| data.graph.weights().map(|_| format!("*{}", data.graph.weight(node, source)));
+        let senders =
+            data.graph.neighbours(node).iter().map(|&source| id(source) + &weight(source).unwrap_or_default());
+        let classes = if data.labels.is_known(node) { classes.join("+") } else { "?".to_owned() };
+        [id(node), classes, values.join(" "), senders.collect::<Vec<_>>().join(" ")].join(" | ")
+    };
+    data.graph.node_ids().map(line).collect()
+}
+
 pub fn split(data: &Dataset) -> [Vec<u32>; 3] {
     let split = data.split.as_ref().expect("the data has a split");
     [&split.train, &split.val, &split.test].map(|ids| numbers(ids))
@@ -198,12 +239,23 @@ pub fn assert_noted(data: &Dataset, note: &str) {
     assert!(data.notes.iter().any(|line| line.contains(note)), "`{note}` is not in {:?}", data.notes);
 }
 
+#[track_caller]
+pub fn assert_valid_or_refused(outcome: Result<Dataset, Error>) {
+    match outcome {
+        Ok(dataset) => assert_valid(&dataset),
+        Err(error) => assert!(error.is_bad_input(), "{error}"),
+    }
+}
+
 /// Checks what [`Dataset`] promises.
 pub fn assert_valid(data: &Dataset) {
     let nodes = data.graph.nodes();
     assert!(data.features.cover(nodes) && data.labels.nodes() == nodes);
     for graph in [&data.graph].into_iter().chain(&data.train_graph) {
         assert_eq!(graph.nodes(), nodes);
+        let weights = graph.weights();
+        assert!(weights.iter().all(|weights| weights.len() == graph.entries()));
+        assert!(weights.unwrap_or_default().iter().all(|weight| weight.is_finite() && *weight > 0.0));
         for node in graph.node_ids() {
             let row = graph.neighbours(node);
             assert!(row.is_sorted_by(|a, b| a < b) && !row.contains(&node));
@@ -219,7 +271,20 @@ pub fn assert_valid(data: &Dataset) {
             &sparse.values
         }
     };
-    assert!(values.iter().all(|value| value.is_finite()));
+    // A store's feature values are not read when it is opened.
+    let is_store = data.notes.first().is_some_and(|note| note.contains("store"));
+    assert!(is_store || values.iter().all(|value| value.is_finite()));
+    if let RawFeatures::Columns(columns) = &data.features {
+        assert!(columns.iter().all(|column| match &column.cells {
+            Cells::Numbers(values) => is_store || values.iter().all(|&value| !(value as f32).is_infinite()),
+            Cells::Categories { codes, names } => {
+                codes.iter().all(|&code| code == Cells::MISSING || (code as usize) < names.len())
+            }
+        }));
+    }
+    assert!(data.ids.iter().all(|ids| ids.iter().count() == nodes));
+    let classes = data.named_classes();
+    assert!(data.labels.known_nodes().flat_map(|node| data.labels.classes_of(node)).all(|class| class < classes.len()));
     if data.split.is_some() {
         let lists = split(data);
         assert!(lists.iter().all(|list| list.is_sorted()));

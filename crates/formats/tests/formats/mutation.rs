@@ -6,7 +6,7 @@ use std::path::Path;
 use lazygnn_graph::Key;
 
 use crate::fixture::*;
-use crate::{graphsaint, npz_files, ogb, planetoid};
+use crate::{graphsaint, npz_files, ogb, parquet, planetoid};
 
 const TRIALS: u64 = 300;
 
@@ -32,10 +32,7 @@ fn mutate(bytes: &[u8], key: Key) -> Vec<u8> {
 fn survive(data: &Path, file: &Path, original: &[u8], pack: impl Fn(Vec<u8>) -> Vec<u8>) {
     for trial in 0..TRIALS {
         fs::write(file, pack(mutate(original, Key::new(trial)))).unwrap();
-        match try_read(data, trial % 2 == 0) {
-            Ok(dataset) => assert_valid(&dataset),
-            Err(error) => assert!(error.is_bad_input(), "trial {trial}: {error}"),
-        }
+        assert_valid_or_refused(try_read(data, trial % 2 == 0));
     }
 }
 
@@ -62,6 +59,14 @@ fn damaged_arrays_archives_and_json() {
 #[test]
 fn damaged_tables() {
     survive_files(ogb::csv_sample, &["raw/edge.csv.gz", "raw/node-feat.csv.gz"]);
+    survive_files(table_sample, &["edges.csv", "nodes.csv"]);
+    survive_files(parquet::sample, &["edges.parquet", "nodes.parquet"]);
+}
+
+#[test]
+fn damaged_stores() {
+    survive_files(|| stored(&table_sample().read()), &["store.json", "arrays.bin"]);
+    survive_files(|| stored(&planetoid::sample().read()), &["store.json", "arrays.bin"]);
 }
 
 #[test]

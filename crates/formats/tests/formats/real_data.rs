@@ -57,3 +57,13 @@ fn circuits_in_graphsaint_form() {
 fn a_circuit_in_ogb_form() {
     check("circuit-ogb", [456, 879, 4, 5], Some([364, 46, 46]), &["OGB (CSV)"]);
 }
+
+#[test]
+fn cora_as_linqs_tables() {
+    check("linqs-cora", [2708, 5278, 1433, 7], None, &["tab-separated, no header", "labels in column 1435"]);
+}
+
+#[test]
+fn multi_label_tables_without_headers() {
+    check("pcg", [3233, 37_351, 32, 15], None, &["labels in 15 columns"]);
+}

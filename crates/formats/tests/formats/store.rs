@@ -1,0 +1,69 @@
+use std::fs;
+
+use lazygnn_formats::write_store;
+use lazygnn_graph::{Features, RawFeatures};
+
+use crate::fixture::*;
+use crate::{graphsaint, ogb, parquet, planetoid};
+
+#[test]
+fn every_kind_of_data_comes_back_as_it_went_in() {
+    let featureless = ogb::csv_sample().without("raw/node-feat.csv.gz");
+    let unlabelled = Folder::new().with("edges.csv", "0,1\n");
+    for sample in
+        [table_sample(), parquet::sample(), planetoid::sample(), graphsaint::sample(), featureless, unlabelled]
+    {
+        for data in [sample.read(), read_directed(sample.path())] {
+            let folder = stored(&data);
+            let reopened = folder.read();
+            assert_eq!(lines(&reopened), lines(&data));
+            assert_eq!(
+                (reopened.directed, &reopened.split, &reopened.notes[1..]),
+                (data.directed, &data.split, &data.notes[..])
+            );
+            assert_eq!(reopened.train_graph.as_ref().map(senders), data.train_graph.as_ref().map(senders));
+        }
+    }
+}
+
+#[test]
+fn changing_the_features_in_memory_leaves_the_store_as_it_was() {
+    let folder = stored(&graphsaint::sample().read());
+    let before = features(&folder.read());
+    let RawFeatures::Matrix(Features::Dense(mut dense)) = folder.read().features else { panic!("not dense") };
+    dense.values_mut()[0] = 99.0;
+    assert_eq!(features(&folder.read()), before);
+}
+
+#[test]
+fn a_store_is_never_overwritten() {
+    let data = table_sample().read();
+    let folder = stored(&data);
+    assert!(write_store(&data, folder.path(), &|_, _| {}).unwrap_err().to_string().contains("never overwritten"));
+}
+
+#[test]
+fn a_cut_inconsistent_or_newer_store_is_refused() {
+    let changed = |name: &str, change: &dyn Fn(Vec<u8>) -> Vec<u8>| {
+        let folder = stored(&table_sample().read());
+        let bytes = change(fs::read(folder.file(name)).unwrap());
+        folder.with(name, bytes)
+    };
+    let edited =
+        |from, to| changed("store.json", &|bytes| String::from_utf8(bytes).unwrap().replacen(from, to, 1).into());
+    for name in ["store.json", "arrays.bin"] {
+        changed(name, &|bytes| bytes[..bytes.len() - 1].to_vec()).assert_refused(&[name, "cut short"]);
+        changed(name, &|bytes| bytes).without(name).assert_refused(&[name]);
+    }
+    edited("\"lazygnn_store\":1", "\"lazygnn_store\":2").assert_refused(&["version 2", "prepare it again"]);
+    edited("\"len\":32", "\"len\":8000000000000").assert_refused(&["damaged store"]);
+    edited("\"classes\":2", "\"classes\":1").assert_refused(&["labels are inconsistent"]);
+    // The first neighbour, which follows the offsets, becomes node 9 of 3.
+    changed("arrays.bin", &|bytes| [&bytes[..64], &[9], &bytes[65..]].concat()).assert_refused(&["damaged store"]);
+}
+
+#[test]
+fn the_direction_cannot_be_changed_afterwards() {
+    let error = try_read(stored(&table_sample().read()).path(), true).unwrap_err();
+    assert!(error.to_string().contains("prepared without --directed"), "{error}");
+}
