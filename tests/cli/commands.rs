@@ -17,6 +17,7 @@ fn the_demo_learns_with_no_options() {
     for file in ["config.toml", "model.safetensors", "metrics.jsonl", "summary.json", "checkpoint.safetensors"] {
         assert!(scratch.path("runs/demo-1").join(file).is_file(), "no {file}");
     }
+    assert!(scratch.read("runs/demo-1/report.html").contains(" is the bottleneck: "));
     assert_eq!(scratch.json("train demo --device cpu --steps 1")["run_dir"], "runs/demo-2");
 }
 
@@ -51,7 +52,7 @@ fn bad_options_and_data_are_refused_with_their_cause_and_leave_nothing() {
         ("graph --batch-size 64 --recycle-size 32", &["--recycle-size"]),
         ("graph --target-f1 0.9 --eval-every 0", &["--eval-every"]),
         ("graph --split 0.8,0.3,0.1", &["at most 1"]),
-        ("graph --precision bf16", &["bf16", "GPU"]),
+        ("graph --precision tf32", &["tf32", "GPU"]),
         ("graph --method decoupled --sampler vrgcn", &["vrgcn", "decoupled"]),
         ("graph --method joint --lazy-update 5", &["--lazy-update"]),
         ("graph --host-memory 64KiB", &["needs", "64.0 KiB", "--host-memory"]),

@@ -7,7 +7,7 @@ use lazygnn_compute::{Backend, Element, Precision};
 use crate::data::Data;
 use crate::error::require;
 use crate::options::{Bytes, Device, FeaturesOn, HardwareOptions, PrecisionChoice};
-use crate::{Error, Result};
+use crate::{Error, HostMemory, Result};
 
 pub struct Hardware {
     pub device: Device,
@@ -94,7 +94,7 @@ impl Hardware {
                 Some(info) => {
                     Some(options.device_memory.map_or(usize::MAX, |limit| limit.0).min(info.free_bytes / 10 * 9))
                 }
-                None => options.host_memory.map(|limit| limit.0),
+                None => options.host_memory.map(|limit| limit.0).or_else(|| HostMemory::get()?.limit),
             },
             gpu: info,
         })

@@ -35,7 +35,13 @@ impl Prepared {
 
     /// The size of the graphs and the features.
     pub fn bytes(&self) -> usize {
-        let Data { graph, train_graph, features, inductive, .. } = &self.0;
+        self.0.bytes()
+    }
+}
+
+impl Data {
+    pub(crate) fn bytes(&self) -> usize {
+        let Data { graph, train_graph, features, inductive, .. } = self;
         let of_graph = |graph: &Csr| 8 * graph.nodes() + 4 * (graph.entries() + graph.weights().map_or(0, <[_]>::len));
         let features = match features {
             FeatureRows::Dense(dense) => 4 * dense.values().len(),

@@ -10,6 +10,7 @@ use crate::checkpoint::Checkpoint;
 use crate::hardware::{Hardware, OnBackend};
 use crate::plan::{Phase, Plan};
 use crate::random::Stream;
+use crate::report::write_report;
 use crate::run_folder::{CHECKPOINT, FORMAT_VERSION, MODEL, RunFolder, check_unused};
 use crate::summary::peak_host_mb;
 use crate::timeline::Timeline;
@@ -105,9 +106,12 @@ impl OnBackend for Run<'_> {
             run_dir: folder.path().to_owned(),
         };
         folder.write_summary(&summary)?;
+        write_report(&folder, config, &summary, &data.preprocessing.class_names, timeline)?;
         if let Some(path) = &options.trace {
-            write_atomically(path, |out| timeline.write_chrome_trace(config.sampler_threads, out))
-                .map_err(Error::writing(path))?;
+            write_atomically(path, |out| {
+                timeline.with_trace(|all| all.write_chrome_trace(config.sampler_threads, out))
+            })
+            .map_err(Error::writing(path))?;
         }
         if ending == Ending::Diverged {
             let kept_step = last_phase.is_none().then_some(summary.best_step);

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use lazygnn_files::{folder_of, write_atomically};
+use lazygnn_report::Curves;
 use serde::{Deserialize, Serialize};
 
 use crate::error::require;
@@ -18,6 +19,7 @@ pub const CONFIG: &str = "config.toml";
 pub const MODEL: &str = "model.safetensors";
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const METRICS: &str = "metrics.jsonl";
+pub const REPORT: &str = "report.html";
 pub const SUMMARY: &str = "summary.json";
 
 /// One line of `metrics.jsonl`.
@@ -45,6 +47,8 @@ pub struct RunFolder {
     path: PathBuf,
     /// Locked for as long as the run goes on.
     metrics: BufWriter<File>,
+    /// Kept in step with the log, so that the report need not read it again.
+    curves: Curves,
 }
 
 /// Fails if the options' outputs would overwrite a run, or have nowhere to go.
@@ -91,21 +95,35 @@ impl RunFolder {
                 fs::remove_file(entry.path()).map_err(Error::writing(&entry.path()))?;
             }
         }
-        Ok(Self { path, metrics: BufWriter::new(metrics) })
+        Ok(Self { path, metrics: BufWriter::new(metrics), curves: Curves::default() })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    pub fn curves(&self) -> &Curves {
+        &self.curves
+    }
+
     /// Records what is about to run, and forgets the metrics past the first `metrics_bytes`.
     pub fn begin(&mut self, config: &Config, metrics_bytes: u64) -> Result<()> {
         self.write(CONFIG, |out| out.write_all(toml::to_string(config).map_err(io::Error::other)?.as_bytes()))?;
         let logged = self.metrics_bytes()?;
-        self.with_metrics(|metrics| metrics.get_ref().set_len(metrics_bytes.min(logged)))
+        self.with_metrics(|metrics| metrics.get_ref().set_len(metrics_bytes.min(logged)))?;
+        let log = self.path.join(METRICS);
+        self.curves.catch_up(&log).map_err(Error::reading(&log))
     }
 
     pub fn log(&mut self, lines: impl IntoIterator<Item = Metric>) -> Result<()> {
+        let lines: Vec<_> = lines.into_iter().collect();
+        for &line in &lines {
+            match line {
+                Metric::Step { step, loss, .. } => self.curves.loss.extend(step, loss.map(f64::from)),
+                Metric::Validation { step, val_f1, .. } => self.curves.val_f1.extend(step, Some(val_f1)),
+                Metric::GradientError { .. } => {}
+            }
+        }
         self.with_metrics(|metrics| {
             for line in lines {
                 serde_json::to_writer(&mut *metrics, &line)?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::ClassScores;
 use crate::options::{Device, PrecisionChoice};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Progress {
     pub step: u64,
     pub steps: u64,

@@ -1,31 +1,17 @@
-//! When each stage was busy with which batch.
+//! Where the stages report what they were busy with.
 
-use std::collections::VecDeque;
-use std::io::Write;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
-use serde::Serialize;
-use serde_json::json;
+pub use lazygnn_report::Activity;
+use lazygnn_report::{Interval, Trace};
+use tracing::field::{Field, Visit};
 
 use crate::StageSeconds;
 
-/// A long run keeps this many intervals from its start, and as many from its end.
-const KEPT: usize = 50_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Activity {
-    Sample,
-    Transfer,
-    /// The work that a sample's steps share.
-    Aggregate,
-    Step,
-    /// A step on a sample that has had one.
-    Recycled,
-    Validate,
-}
+/// The target of the `tracing` event that each interval is. [`stage_interval`] reads one.
+pub const STAGE_TARGET: &str = "lazygnn::stage";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
@@ -34,90 +20,75 @@ pub enum Lane {
     Compute,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Interval {
-    lane: Lane,
-    activity: Activity,
-    batch: u64,
-    /// Microseconds since the run began.
-    start: f64,
-    duration: f64,
-}
-
 pub struct Timeline {
     origin: Instant,
     log: Mutex<Log>,
 }
 
-#[derive(Default)]
 struct Log {
-    first: Vec<Interval>,
-    latest: VecDeque<Interval>,
+    trace: Trace,
     busy: StageSeconds,
 }
 
 impl Timeline {
     /// `busy` is what a resumed run has behind it.
     pub fn new(origin: Instant, busy: StageSeconds) -> Self {
-        Self { origin, log: Mutex::new(Log { busy, ..Log::default() }) }
+        Self { origin, log: Mutex::new(Log { trace: Trace::default(), busy }) }
     }
 
     /// Times on a GPU are known only afterwards, so every stage reports a finished interval rather than a live span.
     pub fn record(&self, lane: Lane, activity: Activity, batch: u64, time: Range<Instant>) {
-        let seconds = time.end.saturating_duration_since(time.start).as_secs_f64();
-        let (start, duration) = (1e6 * time.start.saturating_duration_since(self.origin).as_secs_f64(), 1e6 * seconds);
-        tracing::trace!(target: "lazygnn::stage", ?lane, ?activity, batch, start_us = start, duration_us = duration);
-        let mut log = self.log();
+        let duration = time.end.saturating_duration_since(time.start);
+        let start_ns = time.start.saturating_duration_since(self.origin).as_nanos() as u64;
+        let duration_ns = duration.as_nanos() as u64;
+        let sampler = if let Lane::Sampler(index) = lane { index as u32 } else { 0 };
+        tracing::trace!(target: STAGE_TARGET, activity = activity.name(), sampler, batch, start_ns, duration_ns);
+        let (mut log, seconds) = (self.log(), duration.as_secs_f64());
         match activity {
             Activity::Sample => log.busy.sample += seconds,
             Activity::Transfer => log.busy.transfer += seconds,
             Activity::Aggregate | Activity::Step | Activity::Recycled => log.busy.compute += seconds,
             Activity::Validate => {}
         }
-        let interval = Interval { lane, activity, batch, start, duration };
-        if log.first.len() < KEPT {
-            return log.first.push(interval);
-        }
-        if log.latest.len() == KEPT {
-            log.latest.pop_front();
-        }
-        log.latest.push_back(interval);
+        log.trace.push(Interval { activity, sampler, batch, start_ns, duration_ns });
     }
 
     pub fn busy(&self) -> StageSeconds {
         self.log().busy
     }
 
-    fn log(&self) -> std::sync::MutexGuard<'_, Log> {
-        self.log.lock().expect("nothing panics under this lock")
+    pub fn with_trace<T>(&self, read: impl FnOnce(&Trace) -> T) -> T {
+        read(&self.log().trace)
     }
 
-    /// The Trace Event Format, which Perfetto opens.
-    pub fn write_chrome_trace(&self, samplers: usize, out: &mut dyn Write) -> std::io::Result<()> {
-        let thread = |lane| match lane {
-            Lane::Sampler(index) => index + 1,
-            Lane::Copy => samplers + 1,
-            Lane::Compute => samplers + 2,
-        };
-        let process = json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "lazygnn"}});
-        write!(out, "{{\"traceEvents\":[\n{process}")?;
-        let names = (0..samplers).map(|index| (Lane::Sampler(index), format!("sampler {index}")));
-        for (lane, name) in names.chain([(Lane::Copy, "copy stream".into()), (Lane::Compute, "compute stream".into())])
-        {
-            let event =
-                json!({"ph": "M", "pid": 1, "tid": thread(lane), "name": "thread_name", "args": {"name": name}});
-            write!(out, ",\n{event}")?;
-        }
-        let log = self.log();
-        for &Interval { lane, activity, batch, start, duration } in log.first.iter().chain(&log.latest) {
-            // Whole microseconds, so that an interval never overlaps the next by a rounding error.
-            let (start, end) = (start.round() as u64, (start + duration).round() as u64);
-            let event = json!({
-                "ph": "X", "pid": 1, "tid": thread(lane), "name": activity, "ts": start, "dur": end - start,
-                "args": {"batch": batch},
-            });
-            write!(out, ",\n{event}")?;
-        }
-        writeln!(out, "\n]}}")
+    fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.lock().expect("nothing panics under this lock")
     }
+}
+
+/// The interval that an event with the target [`STAGE_TARGET`] reports.
+pub fn stage_interval(event: &tracing::Event<'_>) -> Interval {
+    let mut reader = Reader(Interval { activity: Activity::Step, sampler: 0, batch: 0, start_ns: 0, duration_ns: 0 });
+    event.record(&mut reader);
+    reader.0
+}
+
+struct Reader(Interval);
+
+impl Visit for Reader {
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        match field.name() {
+            "sampler" => self.0.sampler = value as u32,
+            "batch" => self.0.batch = value,
+            "start_ns" => self.0.start_ns = value,
+            "duration_ns" => self.0.duration_ns = value,
+            _ => {}
+        }
+    }
+
+    fn record_str(&mut self, _: &Field, name: &str) {
+        self.0.activity = Activity::ALL.into_iter().find(|known| known.name() == name).unwrap_or(self.0.activity);
+    }
+
+    fn record_debug(&mut self, _: &Field, _: &dyn std::fmt::Debug) {}
 }

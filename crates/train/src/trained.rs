@@ -62,6 +62,11 @@ impl Input {
         self.0.graph.nodes()
     }
 
+    /// The size of the graph and the features.
+    pub fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
+
     /// Without them, the ids are the nodes' numbers.
     pub fn ids(&self) -> Option<&Names> {
         self.0.ids.as_ref()
