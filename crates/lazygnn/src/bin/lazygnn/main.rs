@@ -1,11 +1,13 @@
 //! The `lazygnn` command.
 
+mod client;
 mod doctor;
 mod evaluate;
 mod generate;
 mod info;
 mod predict;
 mod prepare;
+mod serve;
 mod signals;
 mod train;
 
@@ -31,13 +33,28 @@ enum Command {
     Generate(generate::Arguments),
     /// Show the CPU, GPU, driver and NVRTC as found, and how to fix what is missing
     Doctor,
+    /// Run the daemon: a job queue with an HTTP API and a dashboard
+    Serve(lazygnn_daemon::Settings),
+    /// Give the daemon a job, and print its number
+    Submit(Box<client::Submit>),
+    /// List the daemon's jobs
+    Jobs(client::List),
+    /// Show a job's progress until it ends
+    Follow(client::OneJob),
+    /// Cancel a job; a running one stops at a checkpoint
+    Cancel(client::OneJob),
+    #[command(name = lazygnn_daemon::WORKER_COMMAND, hide = true)]
+    Worker(lazygnn_daemon::WorkerSettings),
 }
 
 fn main() -> ExitCode {
     let command = Command::parse();
     let log =
         tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_level(false).with_target(false);
-    log.with_max_level(tracing::Level::INFO).init();
+    // The daemon and its workers log JSON.
+    if !matches!(command, Command::Serve(_) | Command::Worker(_)) {
+        log.with_max_level(tracing::Level::INFO).init();
+    }
     let (out, signals) = (&mut std::io::stdout(), signals::Signals::default());
     let outcome = match command {
         Command::Train(arguments) => train::run(*arguments, &signals, out),
@@ -47,13 +64,21 @@ fn main() -> ExitCode {
         Command::Info(arguments) => info::run(&arguments, out),
         Command::Generate(arguments) => generate::run(&arguments, out),
         Command::Doctor => doctor::run(out),
+        Command::Serve(settings) => serve::run(&settings, out),
+        Command::Submit(arguments) => client::submit(*arguments, out),
+        Command::Jobs(arguments) => client::list(&arguments, out),
+        Command::Follow(arguments) => client::follow(&arguments, out),
+        Command::Cancel(arguments) => client::cancel(&arguments, out),
+        Command::Worker(settings) => serve::work(&settings),
     };
     let Err(error) = outcome else { return ExitCode::from(signals.exit_status().unwrap_or(0)) };
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     let _ = writeln!(std::io::stderr(), "error: {error}");
-    ExitCode::from(if error.downcast_ref().is_some_and(lazygnn::Error::is_bad_input) { 2 } else { 1 })
+    let is_bad_input = error.downcast_ref().is_some_and(lazygnn::Error::is_bad_input)
+        || error.downcast_ref().is_some_and(lazygnn_daemon::Error::is_bad_input);
+    ExitCode::from(if is_bad_input { 2 } else { 1 })
 }
 
 /// Keeps loading and scoring within `--threads` too.

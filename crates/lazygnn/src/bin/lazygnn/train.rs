@@ -31,10 +31,7 @@ pub fn run(
     signals: &Signals,
     out: &mut impl Write,
 ) -> anyhow::Result<()> {
-    let options = match config {
-        Some(path) => Options::from_file(&path).and_then(|file| options.or(file)).map_err(lazygnn::Error::from)?,
-        None => options,
-    };
+    let options = with_config(options, config)?;
     crate::limit_threads(&options.hardware)?;
     let mut display = None;
     let summary = lazygnn::train(&options, &mut |progress| {
@@ -57,13 +54,18 @@ pub fn run(
     Ok(())
 }
 
-struct Display {
+pub fn with_config(options: Options, config: Option<PathBuf>) -> Result<Options, lazygnn::Error> {
+    let Some(path) = config else { return Ok(options) };
+    Ok(options.or(Options::from_file(&path)?)?)
+}
+
+pub struct Display {
     bar: ProgressBar,
     last_logged: Instant,
 }
 
 impl Display {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let style = ProgressStyle::with_template("{bar:20} {wide_msg}").expect("the template is valid");
         Self {
             bar: ProgressBar::no_length().with_style(style).with_finish(indicatif::ProgressFinish::AndClear),
@@ -71,7 +73,7 @@ impl Display {
         }
     }
 
-    fn show(&mut self, Progress { step, steps, seconds, loss, val_f1 }: Progress) {
+    pub fn show(&mut self, Progress { step, steps, seconds, loss, val_f1 }: Progress) {
         let rate = if step == 0 { 0.0 } else { step as f64 / seconds };
         let left = HumanDuration(Duration::try_from_secs_f64((steps - step) as f64 / rate).unwrap_or_default());
         let loss = loss.map_or_else(String::new, |loss| format!(", loss {loss:.3}"));
