@@ -67,7 +67,8 @@ pub fn run(backend: impl Backend, graph: &Arc<Csr>, wants: impl Fn(&str) -> bool
         let [(seconds, work), _] = bench.gemm([8192, 1024, 1024])?;
         let source = bench.random(1 << 17, 1024)?;
         let (copy, moved) = bench.time(Op::Copy { out: bench.empty(1 << 17, 1024), source, to_rows: None }, &[])?;
-        let (read, summed) = bench.time(Op::ColumnSums { out: Matrix::new(Element::F32, Rows::Fixed(1), 1024), source }, &[])?;
+        let (read, summed) =
+            bench.time(Op::ColumnSums { out: Matrix::new(Element::F32, Rows::Fixed(1), 1024), source }, &[])?;
         let bytes = (moved.bytes / copy).max(summed.bytes / read);
         println!("{}", json!({"part": "ceilings", "flops_a_second": work.flops / seconds, "bytes_a_second": bytes}));
     }
@@ -78,7 +79,8 @@ pub fn run(backend: impl Backend, graph: &Arc<Csr>, wants: impl Fn(&str) -> bool
     let operator = Arc::new(Operator::new(graph.clone(), Normalisation::NeighbourMean));
     for width in SPMM_WIDTHS.into_iter().filter(|_| wants("spmm")) {
         let (out, source) = (bench.empty(graph.nodes(), width), bench.random(graph.nodes(), width)?);
-        let sparse = Sparse::Graph { operator: operator.clone(), targets: Field(0).into(), positions: None, fanout: None };
+        let sparse =
+            Sparse::Graph { operator: operator.clone(), targets: Field(0).into(), positions: None, fanout: None };
         let mut nodes: Vec<_> = graph.node_ids().collect();
         graph.locality().sort(&mut nodes);
         let (seconds, work) = bench.time(Op::Spmm { out, sparse, source, epilogue: Epilogue::default() }, &nodes)?;

@@ -6,6 +6,7 @@ mod samplers;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Context;
 use clap::Parser;
 use lazygnn_compute::Precision;
 use lazygnn_compute::cpu::Cpu;
@@ -30,10 +31,12 @@ struct Arguments {
 fn main() -> anyhow::Result<()> {
     let Arguments { parts, graph, device, precision, .. } = Arguments::parse();
     let wants = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
-    let dataset = lazygnn_formats::open(&graph, &Default::default())?;
+    let dataset = lazygnn_formats::open(Some(&graph), &Default::default(), &|_, _| ())?;
     let whole = Arc::new(dataset.graph.clone());
     if device == "cpu" {
-        kernels::run(Cpu::new(std::thread::available_parallelism()?.get())?, &whole, wants)?;
+        let threads = std::thread::available_parallelism()?.get();
+        let cpu = if precision == "bf16" { Cpu::with_bf16_products(threads)? } else { Some(Cpu::new(threads)?) };
+        kernels::run(cpu.context("this processor has no bf16")?, &whole, wants)?;
     } else {
         let precision = match precision.as_str() {
             "bf16" => Precision::Bf16,

@@ -27,7 +27,15 @@ pub fn run(Dataset { graph, train_graph, labels, split, .. }: Dataset) -> Result
     ];
     for (name, kind, size) in cases {
         let start = Instant::now();
-        let settings = Settings { kind, weighting: Weighting::Rescaled, depth: 3, size, key: Key::new(0), train: train.clone(), inductive };
+        let settings = Settings {
+            kind,
+            weighting: Weighting::Rescaled,
+            depth: 3,
+            size,
+            key: Key::new(0),
+            train: train.clone(),
+            inductive,
+        };
         let sampler = Sampler::new(operator.clone(), settings);
         let setup = start.elapsed().as_secs_f64();
         let outer_hop = sampler.deferrable().unwrap_or(OuterHop::Listed);
@@ -36,15 +44,20 @@ pub fn run(Dataset { graph, train_graph, labels, split, .. }: Dataset) -> Result
         let seconds = median_seconds(|| {
             let start = Instant::now();
             index += 1;
-            let sample = sampler.draw(Order { seeds: index, neighbours: index, used_seeds: size, outer_hop }, &mut workspace);
+            let sample =
+                sampler.draw(Order { seeds: index, neighbours: index, used_seeds: size, outer_hop }, &mut workspace);
             let shared = packer.begin(sample, &mut words)?;
-            let step = Step { sample, seeds: None, hops: 0..2, labels: &labels, features: None, history: name == "vrgcn" };
+            let step =
+                Step { sample, seeds: None, hops: 0..2, labels: &labels, features: None, history: name == "vrgcn" };
             packer.step(step, &shared, &mut words)?;
             modelled = sample.effort();
             Ok(start.elapsed().as_secs_f64())
         })?;
         let (part, bytes) = ("samplers", 4 * words.len());
-        println!("{}", json!({"part": part, "sampler": name, "size": size, "seconds": seconds, "modelled": modelled, "setup": setup, "bytes": bytes}));
+        println!(
+            "{}",
+            json!({"part": part, "sampler": name, "size": size, "seconds": seconds, "modelled": modelled, "setup": setup, "bytes": bytes})
+        );
     }
     Ok(())
 }

@@ -64,3 +64,15 @@ fn samples_are_kept_for_the_papers_periods() {
     let adaptive = periods("--recycle adaptive --recycle-max 3 --steps 60");
     assert!(adaptive.iter().sum::<usize>() == 60 && adaptive.iter().all(|&period| period <= 3), "{adaptive:?}");
 }
+
+#[test]
+fn bf16_products_on_the_cpu_follow_f32_on_any_thread_count() {
+    if !lazygnn_compute::cpu::has_bf16() {
+        return crate::support::say_not_run("the processor has no bf16");
+    }
+    let scratch = Scratch::with_graph("demo --nodes 6000");
+    let train = |more: &str| scratch.train(&format!("graph --layers 3 --hidden 72 --lr 0.002 --steps 50 {more}"));
+    let [exact, one, eight] = ["", "--precision bf16 --threads 1", "--precision bf16 --threads 8"].map(train);
+    assert!(one.weights() == eight.weights() && one.weights() != exact.weights());
+    assert_close(&one.losses(), &exact.losses(), 5e-3, "the losses");
+}

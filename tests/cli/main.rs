@@ -4,6 +4,7 @@ mod commands;
 mod cuda;
 mod determinism;
 mod methods;
+mod parity;
 mod predict;
 mod real_data;
 mod resume;

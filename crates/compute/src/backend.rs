@@ -24,6 +24,8 @@ pub enum Precision {
     F32,
     /// f32 storage; matrix products round their operands to 10 bits of mantissa.
     Tf32,
+    /// f32 storage; dense products round their operands to bf16. Only the CPU has it.
+    Bf16Products,
     /// bf16 storage; sums and master weights stay in f32.
     Bf16,
 }

@@ -11,12 +11,14 @@ pub struct Dropout {
 }
 
 impl Dropout {
+    #[inline(always)]
     pub fn scale(self) -> f32 {
         1.0 / (1.0 - self.rate)
     }
 
+    #[inline(always)]
     pub fn threshold(self) -> u32 {
-        (f64::from(self.rate) * 2f64.powi(32)) as u32
+        (f64::from(self.rate) * (1u64 << 32) as f64) as u32
     }
 
     #[inline(always)]

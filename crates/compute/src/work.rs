@@ -12,7 +12,7 @@ pub struct Work {
     pub flops: f64,
     /// Bytes that all other operations read and write. A sparse product reads one source row for each entry.
     pub bytes: f64,
-    pub operations: usize,
+    pub operations: f64,
 }
 
 impl Add for Work {
@@ -28,6 +28,10 @@ impl Add for Work {
 }
 
 impl Work {
+    pub fn times(self, factor: f64) -> Self {
+        Self { flops: self.flops * factor, bytes: self.bytes * factor, operations: self.operations * factor }
+    }
+
     /// The work of `ops` on the batch in `words`.
     pub fn of(ops: &[Op], spans: &[Span], words: &[u32]) -> Self {
         let mut work = Self::default();
@@ -48,7 +52,7 @@ impl Work {
             Op::Gather { out, .. } | Op::Copy { source: out, .. } => (0.0, 2.0 * bytes(out)),
             _ => (0.0, op.matrices().into_iter().map(bytes).sum()),
         };
-        Self { flops, bytes, operations: 1 }
+        Self { flops, bytes, operations: 1.0 }
     }
 }
 

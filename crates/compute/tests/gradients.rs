@@ -39,7 +39,8 @@ impl Batch {
     fn block(&mut self, rows: usize, columns: usize, value: impl Fn(usize, usize) -> f32) -> BlockFields {
         let (mut offsets, mut entries) = (vec![0], Vec::new());
         for row in 0..rows {
-            entries.extend((0..columns).map(|column| (column as u32, value(row, column))).filter(|entry| entry.1 != 0.0));
+            entries
+                .extend((0..columns).map(|column| (column as u32, value(row, column))).filter(|entry| entry.1 != 0.0));
             offsets.push(entries.len() as u32);
         }
         let (columns, weights): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
@@ -68,10 +69,21 @@ fn program(case: Case, model: &Model, batch: &mut Batch) -> (Vec<Op>, Matrix) {
             values.chunks_mut(store.columns).for_each(|row| row[case.architecture.hidden..].fill(0.0));
             ops.push(Op::Load { out: store, values: batch.add(&values) });
             let [exact, negated] = [7, 8].map(|salt| batch.pair(key.with(salt), targets, sources).forward);
-            History { store, nodes: batch.add(&Vec::from_iter(0..sources as u32)), exact: Sparse::Block(exact), negated }
+            History {
+                store,
+                nodes: batch.add(&Vec::from_iter(0..sources as u32)),
+                exact: Sparse::Block(exact),
+                negated,
+            }
         });
         let block = batch.pair(key.with(level as u64), targets, sources);
-        hops.push(Hop { sources: Rows::Fixed(sources), targets: Rows::Fixed(targets), block, order: case.order, history });
+        hops.push(Hop {
+            sources: Rows::Fixed(sources),
+            targets: Rows::Fixed(targets),
+            block,
+            order: case.order,
+            history,
+        });
     }
     let [sources, targets] = [0, 1].map(|level| batch.pair(key.with(4), LEVELS[level], FEATURES));
     let mut input = Input::Sparse { sources, targets };
@@ -88,7 +100,8 @@ fn program(case: Case, model: &Model, batch: &mut Batch) -> (Vec<Op>, Matrix) {
 }
 
 fn check(case: Case) {
-    let (model, mut cpu, mut batch) = (Model::new(case.architecture, Element::F32), Cpu::new(1).unwrap(), Batch::default());
+    let (model, mut cpu, mut batch) =
+        (Model::new(case.architecture, Element::F32), Cpu::new(1).unwrap(), Batch::default());
     let (ops, history) = program(case, &model, &mut batch);
     let (program, mut slot) = (cpu.load(ops, &batch.spans).unwrap(), cpu.new_slot().unwrap());
     slot.fill(&mut batch.words).unwrap();
@@ -124,10 +137,20 @@ fn check(case: Case) {
 fn gradients_match_finite_differences() {
     for kind in [LayerKind::Gcn, LayerKind::Sage, LayerKind::Gin] {
         for switches in 0..64 {
-            let [layer_norm, residual, multiply, sigmoid, sparse, history] = std::array::from_fn(|bit| switches >> bit & 1 == 1);
+            let [layer_norm, residual, multiply, sigmoid, sparse, history] =
+                std::array::from_fn(|bit| switches >> bit & 1 == 1);
             let (features, classes, classifiers) = (FEATURES, CLASSES, false);
             check(Case {
-                architecture: Architecture { kind, features, hidden: 10, classes, depth: 3, layer_norm, residual, classifiers },
+                architecture: Architecture {
+                    kind,
+                    features,
+                    hidden: 10,
+                    classes,
+                    depth: 3,
+                    layer_norm,
+                    residual,
+                    classifiers,
+                },
                 order: if multiply { Order::MultiplyFirst } else { Order::AggregateFirst },
                 loss: if sigmoid { LossKind::Sigmoid } else { LossKind::Softmax },
                 sparse,

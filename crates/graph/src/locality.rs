@@ -3,17 +3,19 @@
 //! A sparse product over a whole graph reads a row for every edge, and waits on memory for nearly all of them. With
 //! the targets taken community by community, most of those rows are still in the cache.
 
+use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use crate::{Csr, Key, NodeId};
+use crate::{Csr, NodeId};
 
 /// A node votes with at most this many of its neighbours.
-const VOTERS: usize = 48;
+const VOTERS: usize = 64;
 /// The nodes are updated in this many groups, each seeing what the ones before it chose.
 const GROUPS: usize = 16;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 2;
+const CACHED_VALUES: usize = 8 << 20;
 
 /// A community for each node, by label propagation. It does not depend on the threads.
 #[derive(Clone, Debug)]
@@ -28,6 +30,14 @@ impl Locality {
 }
 
 impl Csr {
+    /// Whether reading `entries` rows of `width` values, for this graph's nodes, would gain more from the order than it
+    /// takes to find it. It cannot if all the rows fit the cache, or if each is read only a few times.
+    pub fn gains_from_locality(&self, entries: usize, width: usize) -> bool {
+        self.nodes() * width > CACHED_VALUES
+            && self.entries() > 8 * self.nodes()
+            && entries * width > 128 * self.entries()
+    }
+
     pub fn locality(&self) -> Locality {
         let communities: Vec<_> = self.node_ids().map(|node| AtomicU32::new(node.0)).collect();
         let mut chosen = Vec::new();
@@ -41,18 +51,19 @@ impl Csr {
         Locality { communities: communities.into_iter().map(AtomicU32::into_inner).collect() }
     }
 
-    /// The community of most of `node`'s neighbours. The counts are kept by hash, where a clash only blurs the order.
+    /// The community of most of `node`'s neighbours.
     fn most_common(&self, node: NodeId, communities: &[AtomicU32]) -> u32 {
-        let (mut counts, mut best) = ([0u8; 512], u64::from(communities[node.index()].load(Relaxed)));
-        let neighbours = self.neighbours(node);
-        let start = Key::new(node.0.into()).below(neighbours.len().saturating_sub(VOTERS) as u64 + 1) as usize;
-        for neighbour in neighbours[start..].iter().take(VOTERS) {
+        // A community and its votes, by hash. One with a single vote gives way to a newcomer, and the others stay.
+        let mut tallies = [(0u32, 0u32); 128];
+        let (neighbours, mut best) = (self.neighbours(node), u64::from(communities[node.index()].load(Relaxed)));
+        for neighbour in neighbours.iter().step_by(neighbours.len().div_ceil(VOTERS).max(1)) {
             let community = communities[neighbour.index()].load(Relaxed);
             let hash = community.wrapping_mul(0x9e37_79b9) >> 8;
-            let count = &mut counts[(hash >> 15) as usize];
-            *count += 1;
+            let (held, votes) = &mut tallies[(hash >> 17) as usize];
+            let own_votes = select_unpredictable(*held == community, *votes + 1, u32::from(*votes <= 1));
+            (*held, *votes) = select_unpredictable(own_votes > 0, (community, own_votes), (*held, *votes));
             // Ties go the same way at every node, so that neighbours come to agree.
-            best = best.max(u64::from(*count) << 56 | u64::from(hash) << 32 | u64::from(community));
+            best = best.max(u64::from(own_votes) << 56 | u64::from(hash) << 32 | u64::from(community));
         }
         best as u32
     }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use lazygnn_graph::{Csr, NodeId};
+use lazygnn_graph::{Csr, Locality, NodeId};
 use rayon::prelude::*;
 
 /// Level 0 is the wanted nodes. Each further level adds the neighbours of the one before.
@@ -39,6 +39,12 @@ impl Neighbourhood {
                 .extend(graph.node_ids().filter(|node| reached[node.index()].load(Relaxed) && !listed[node.index()]));
         }
         this
+    }
+
+    /// Puts the nodes that each level adds in the order of `locality`.
+    pub fn sort(&mut self, locality: &Locality) {
+        let starts = [0].into_iter().chain(self.levels.iter().copied());
+        starts.zip(&self.levels).for_each(|(start, &end)| locality.sort(&mut self.nodes[start..end]));
     }
 }
 

@@ -13,7 +13,8 @@ type Matrix = [[f64; NODES]; NODES];
 
 /// Degrees run from 12 down, and the last node has no edge.
 fn operator(normalisation: Normalisation) -> Arc<Operator> {
-    let edges = (0..23).flat_map(|a| (0..a).map(move |b| (a, b))).filter(|&(a, b)| (a + 1) % (b + 2) == 0 || a == b + 1);
+    let edges =
+        (0..23).flat_map(|a| (0..a).map(move |b| (a, b))).filter(|&(a, b)| (a + 1) % (b + 2) == 0 || a == b + 1);
     Arc::new(Operator::new(Arc::new(Csr::undirected(NODES, edges)), normalisation))
 }
 
@@ -77,7 +78,13 @@ fn check_unbiased(operator: &Arc<Operator>, settings: Settings, probability: imp
     let Statistics { rows, kept, mean } = statistics(operator, settings);
     for (target, source) in entries() {
         let value = exact[target][source];
-        let probability = if value == 0.0 { 0.0 } else if target == source { 1.0 } else { probability(target, source) };
+        let probability = if value == 0.0 {
+            0.0
+        } else if target == source {
+            1.0
+        } else {
+            probability(target, source)
+        };
         assert_frequency(kept[target][source], probability, rows[target], (&kind, target, source));
         let expected = if value == 0.0 { 0.0 } else { kept[target][source] * value / probability };
         assert!((mean[target][source] - expected).abs() < 1e-5, "{kind:?}: {} for {expected}", mean[target][source]);
@@ -111,22 +118,33 @@ fn node_wise_samplers_keep_each_neighbour_with_the_fanout_over_the_degree() {
 
 #[test]
 fn neighbor_draws_every_set_of_its_size_equally_often() {
-    let star = Arc::new(Operator::new(Arc::new(Csr::undirected(6, (1..6).map(|leaf| (0, leaf)))), Normalisation::NeighbourMean));
-    let hub_only = Settings { train: vec![NodeId(0)], ..settings(Kind::Neighbor { fanout: vec![3] }, Weighting::Unbiased, 1) };
+    let star = Arc::new(Operator::new(
+        Arc::new(Csr::undirected(6, (1..6).map(|leaf| (0, leaf)))),
+        Normalisation::NeighbourMean,
+    ));
+    let hub_only =
+        Settings { train: vec![NodeId(0)], ..settings(Kind::Neighbor { fanout: vec![3] }, Weighting::Unbiased, 1) };
     let mut counts = BTreeMap::<BTreeSet<_>, f64>::new();
-    for_each_sample(&star, hub_only, DRAWS, |sample| *counts.entry(sample.block(0).row(0).map(|entry| entry.0).collect()).or_default() += 1.0);
+    for_each_sample(&star, hub_only, DRAWS, |sample| {
+        *counts.entry(sample.block(0).row(0).map(|entry| entry.0).collect()).or_default() += 1.0
+    });
     assert!(counts.len() == 10 && counts.keys().all(|set| set.len() == 3));
     counts.iter().for_each(|(set, count)| assert_frequency(count / DRAWS as f64, 0.1, DRAWS as f64, set));
 }
 
 #[test]
 fn fanouts_go_from_the_seeds_outward_and_vrgcn_takes_its_last_hop_whole() {
-    let tree = Csr::from_edges(156, (1..156).map(|child| (NodeId(child), NodeId((child - 1) / 5))), lazygnn_graph::Direction::Directed);
+    let tree = Csr::from_edges(
+        156,
+        (1..156).map(|child| (NodeId(child), NodeId((child - 1) / 5))),
+        lazygnn_graph::Direction::Directed,
+    );
     let tree = Arc::new(Operator::new(Arc::new(tree.unwrap().0), Normalisation::NeighbourMean));
     for (kind, outer) in [(Kind::Neighbor { fanout: vec![2, 3] }, 3), (Kind::Vrgcn { fanout: vec![2, 3] }, 5)] {
         let from_root = Settings { train: vec![NodeId(0)], depth: 2, ..settings(kind, Weighting::Unbiased, 1) };
         for_each_sample(&tree, from_root, 20, |sample| {
-            let lengths = |hop| (0..sample.nodes(hop).len()).map(|row| sample.block(hop).row(row).count()).collect::<Vec<_>>();
+            let lengths =
+                |hop| (0..sample.nodes(hop).len()).map(|row| sample.block(hop).row(row).count()).collect::<Vec<_>>();
             assert_eq!([lengths(0), lengths(1)], [vec![2], vec![outer; 3]]);
         });
     }
@@ -137,7 +155,9 @@ fn labor_needs_fewer_sources_than_neighbor() {
     let sources = |kind| {
         let complete = Csr::undirected(NODES, entries().map(|(a, b)| (a as u32, b as u32)));
         let (operator, mut total) = (Arc::new(Operator::new(Arc::new(complete), Normalisation::Row)), 0);
-        for_each_sample(&operator, settings(kind, Weighting::Unbiased, 6), 500, |sample| total += sample.nodes(1).len() - 6);
+        for_each_sample(&operator, settings(kind, Weighting::Unbiased, 6), 500, |sample| {
+            total += sample.nodes(1).len() - 6
+        });
         total
     };
     assert!(2 * sources(Kind::Labor { fanout: vec![3] }) < sources(Kind::Neighbor { fanout: vec![3] }));
@@ -157,7 +177,9 @@ fn layer_wise_samplers_draw_by_squared_entries_and_keep_the_layers_own_nodes() {
             ..settings(kind.clone(), weighting, LAYER.len())
         };
         let Statistics { kept, mean, .. } = statistics(&operator, settings(Weighting::Unbiased));
-        for (target, source) in entries().filter(|&(target, source)| LAYER.contains(&target) && exact[target][source] > 0.0) {
+        for (target, source) in
+            entries().filter(|&(target, source)| LAYER.contains(&target) && exact[target][source] > 0.0)
+        {
             let probability = if LAYER.contains(&source) { 1.0 } else { drawn[source] };
             assert_frequency(kept[target][source], probability, DRAWS as f64, (&kind, target, source));
             assert!((mean[target][source] - kept[target][source] * exact[target][source] / probability).abs() < 1e-4);
@@ -174,7 +196,9 @@ fn check_rescaled(operator: &Arc<Operator>, settings: Settings, probabilities: [
             let raw = |source: NodeId| exact[target.index()][source.index()] / probabilities[source.index()];
             let total: f64 = sample.block(0).row(row).map(|(source, _)| raw(source)).sum();
             let scale = exact[target.index()].iter().sum::<f64>() / total;
-            assert!(sample.block(0).row(row).all(|(source, weight)| (f64::from(weight) - raw(source) * scale).abs() < 1e-4));
+            assert!(
+                sample.block(0).row(row).all(|(source, weight)| (f64::from(weight) - raw(source) * scale).abs() < 1e-4)
+            );
             assert!(sample.block(0).row(row).any(|(source, _)| source == *target));
         }
     });
@@ -192,13 +216,16 @@ fn an_epoch_has_each_training_node_once() {
     let mut seeds = Vec::new();
     let settings = settings(Kind::Neighbor { fanout: vec![1] }, Weighting::Unbiased, 6);
     for_each_sample(&operator(Normalisation::Row), settings, 8, |sample| seeds.extend_from_slice(sample.nodes(0)));
-    assert!(seeds[..NODES] != seeds[NODES..] && seeds.chunks(NODES).all(|epoch| BTreeSet::from_iter(epoch).len() == NODES));
+    assert!(
+        seeds[..NODES] != seeds[NODES..] && seeds.chunks(NODES).all(|epoch| BTreeSet::from_iter(epoch).len() == NODES)
+    );
 }
 
 #[test]
 fn saint_node_draws_by_degree_and_weighs_the_loss_by_inclusion() {
     let operator = operator(Normalisation::Row);
-    let share = |node| (operator.graph.degree(NodeId(node as u32)) + 1) as f64 / (operator.graph.entries() + NODES) as f64;
+    let share =
+        |node| (operator.graph.degree(NodeId(node as u32)) + 1) as f64 / (operator.graph.entries() + NODES) as f64;
     let inclusion: [f64; NODES] = std::array::from_fn(|node| 1.0 - (1.0 - share(node)).powi(10));
     let Statistics { rows, kept, mean } = statistics(&operator, settings(Kind::SaintNode, Weighting::Unbiased, 10));
     (0..NODES).for_each(|node| assert_frequency(rows[node] / DRAWS as f64, inclusion[node], DRAWS as f64, node));
@@ -219,7 +246,8 @@ fn saint_edge_and_walk_reach_nodes_as_their_walks_do() {
     let graph = &operator.graph;
     // The chance that a walk of `steps` from `at` never visits `avoided`.
     fn avoids(graph: &Csr, at: NodeId, steps: usize, avoided: NodeId) -> f64 {
-        let onward = graph.neighbours(at).iter().filter(|_| steps > 0).map(|&next| avoids(graph, next, steps - 1, avoided));
+        let onward =
+            graph.neighbours(at).iter().filter(|_| steps > 0).map(|&next| avoids(graph, next, steps - 1, avoided));
         match onward.collect::<Vec<_>>() {
             _ if at == avoided => 0.0,
             chances if chances.is_empty() => 1.0,
@@ -265,7 +293,8 @@ fn metis_finds_the_cliques_and_cluster_draws_whole_parts_with_the_edges_between_
     let assigned = partition(&graph, &nodes, 4).unwrap();
     assert!(entries().all(|(a, b)| (assigned[a] == assigned[b]) == (a % 4 == b % 4)), "{assigned:?}");
 
-    let parts = Arc::new((0..4).map(|part| nodes.iter().copied().filter(|node| node.0 % 4 == part).collect()).collect());
+    let parts =
+        Arc::new((0..4).map(|part| nodes.iter().copied().filter(|node| node.0 % 4 == part).collect()).collect());
     let operator = Arc::new(Operator::new(Arc::new(graph), Normalisation::Row));
     let settings = settings(Kind::Cluster { parts }, Weighting::Rescaled, 12);
     let Statistics { rows, kept, .. } = statistics(&operator, settings.clone());

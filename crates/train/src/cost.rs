@@ -30,19 +30,22 @@ impl Machine {
     pub const CORE: Self = Self { flops: 200e9, bytes_a_second: 30e9, seconds_an_operation: 5e-6 };
 
     /// What runs the steps: the GPU, or one of the CPU's cores.
-    pub fn of(hardware: &Hardware, precision: Precision) -> Self {
-        let Some(gpu) = &hardware.gpu else { return Self::CORE };
+    pub fn of(hardware: &Hardware) -> Self {
+        let Some(gpu) = &hardware.gpu else {
+            let pairs = if hardware.arithmetic() == Precision::F32 { 1.0 } else { 2.0 };
+            return Self { flops: pairs * Self::CORE.flops, ..Self::CORE };
+        };
         let multiprocessors = gpu.multiprocessors as f64;
-        let flops_each = match precision {
+        let flops_each = match hardware.arithmetic() {
             Precision::F32 => 0.2e12,
             Precision::Tf32 => 1e12,
-            Precision::Bf16 => 2e12,
+            Precision::Bf16 | Precision::Bf16Products => 2e12,
         };
         Self { flops: multiprocessors * flops_each, bytes_a_second: multiprocessors * 15e9, seconds_an_operation: 3e-6 }
     }
 
     pub fn seconds(self, work: Work) -> f64 {
-        work.flops / self.flops + work.bytes / self.bytes_a_second + work.operations as f64 * self.seconds_an_operation
+        work.flops / self.flops + work.bytes / self.bytes_a_second + work.operations * self.seconds_an_operation
     }
 }
 

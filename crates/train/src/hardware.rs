@@ -1,6 +1,6 @@
 //! Choosing the device, the precision and the threads.
 
-use lazygnn_compute::cpu::{Cpu, instruction_set};
+use lazygnn_compute::cpu::{Cpu, has_bf16, instruction_set};
 use lazygnn_compute::cuda::{self, Cuda, DeviceInfo};
 use lazygnn_compute::{Backend, Element, Precision};
 
@@ -29,13 +29,23 @@ pub trait OnBackend {
 impl Hardware {
     pub fn run<W: OnBackend>(&self, work: W) -> Result<W::Output> {
         match self.device {
-            Device::Cuda(ordinal) => work.on(Cuda::new(ordinal, self.precision.into())?),
-            Device::Cpu | Device::Auto => work.on(Cpu::new(self.threads)?),
+            Device::Cuda(ordinal) => work.on(Cuda::new(ordinal, self.arithmetic())?),
+            _ if self.precision == PrecisionChoice::F32 => work.on(Cpu::new(self.threads)?),
+            _ => work.on(Cpu::with_bf16_products(self.threads)?.expect("the choice of precision was checked")),
+        }
+    }
+
+    pub fn arithmetic(&self) -> Precision {
+        match self.precision {
+            PrecisionChoice::Bf16 if self.gpu.is_some() => Precision::Bf16,
+            PrecisionChoice::Bf16 => Precision::Bf16Products,
+            PrecisionChoice::Tf32 => Precision::Tf32,
+            PrecisionChoice::F32 | PrecisionChoice::Auto => Precision::F32,
         }
     }
 
     pub fn element(&self) -> Element {
-        Precision::from(self.precision).element()
+        self.arithmetic().element()
     }
 
     /// Where the features may live, the faster place first. Sparse rows always travel with their batch.
@@ -78,9 +88,10 @@ impl Hardware {
             PrecisionChoice::Auto => PrecisionChoice::F32,
             chosen => chosen,
         };
+        require!(info.is_some() || precision != PrecisionChoice::Tf32, "--precision tf32 needs a GPU's tensor cores");
         require!(
-            info.is_some() || precision == PrecisionChoice::F32,
-            "--precision {precision} needs a GPU's tensor cores; the CPU computes in f32"
+            info.is_some() || precision != PrecisionChoice::Bf16 || has_bf16(),
+            "--precision bf16 needs a GPU, or a CPU with AVX-512 BF16"
         );
         // Beside a GPU, one core feeds it and one copies. On the CPU the samplers share the cores with the steps.
         let usual_samplers = if info.is_some() { threads.saturating_sub(2) } else { threads / 4 };

@@ -61,6 +61,7 @@ impl OnBackend for Run<'_> {
         }
         folder.begin(config, position.state.metrics_bytes)?;
         let timeline = &Timeline::new(began, position.state.stage_seconds);
+        let [sample_work, step_work] = last_phase.training.programs.work(&last_phase.training.probe);
         let working_mb = last_phase.training.working_bytes() as f64 / MB;
 
         let mut run = Context { backend, folder, timeline, observer, ready: None };
@@ -81,6 +82,7 @@ impl OnBackend for Run<'_> {
 
         let scoring_began = Instant::now();
         let test = if matches!(ending, Ending::Stopped | Ending::Diverged) { None } else { test(&plan, &mut backend)? };
+        let work = step_work + sample_work.times((state.batch + 1) as f64 / state.step.max(1) as f64);
         let summary = Summary {
             format_version: FORMAT_VERSION,
             steps: state.earlier_steps + state.step,
@@ -92,6 +94,8 @@ impl OnBackend for Run<'_> {
             eval_seconds: state.eval_seconds + test.as_ref().map_or(0.0, |_| scoring_began.elapsed().as_secs_f64()),
             seconds_to_target: state.seconds_to_target,
             stage_seconds: timeline.busy(),
+            step_flops: work.flops,
+            step_bytes: work.bytes,
             final_loss: state.loss,
             val_f1: state.best_f1,
             test_f1: test.as_ref().map(|test| test.f1),

@@ -63,7 +63,8 @@ impl Recycling {
     pub fn locate(&self, mut step: u64) -> (u64, u64) {
         for index in 0.. {
             let [period, _] = self.period(index);
-            if step < period || self.growth == 1.0 || period == self.cap {
+            let last_period = if self.growth > 1.0 { self.cap } else { 1 };
+            if step < period || self.growth == 1.0 || period == last_period {
                 return (index + step / period, step % period);
             }
             step -= period;
@@ -127,6 +128,12 @@ mod tests {
         let capped = Recycling { cap: 4, ..PAPER };
         assert_eq!([7, 8, 100, 1 << 40].map(|index| capped.period(index)[1]), [3, 4, 4, 4]);
         assert_eq!(capped.locate(19 + 4_000_001), (8 + 1_000_000, 1));
+    }
+
+    #[test]
+    fn shrinking_periods_end_at_one_step() {
+        let shrinking = Recycling { mode: Recycle::Period(8), growth: 0.5, cap: 8, ..PAPER };
+        assert_eq!([7, 8, 14, 100].map(|step| shrinking.locate(step)), [(0, 7), (1, 0), (3, 0), (89, 0)]);
     }
 
     #[test]

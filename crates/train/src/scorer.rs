@@ -1,12 +1,13 @@
 //! Exact logits for a set of nodes, at the cost of only their receptive field.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use lazygnn_compute::model::{self, FeatureSource, HopSize, Inference, Model};
 use lazygnn_compute::{Backend, Element, Footprint, Frame, Matrix, Op, ProgramId, Rows, Slot, Sparse, Work};
 use lazygnn_graph::packed::append;
-use lazygnn_graph::{Key, NodeId, Normalisation, Operator};
+use lazygnn_graph::{Key, Locality, NodeId, Normalisation, Operator};
 use lazygnn_sampler::{Layout, Neighbourhood, Table, pack_features, positions};
+use rayon::prelude::*;
 
 use crate::Result;
 use crate::data::{Data, FeatureRows};
@@ -24,6 +25,7 @@ pub struct Scoring {
     pub operator: Arc<Operator>,
     /// Dense features, if the back end holds them.
     pub features: Option<Matrix>,
+    locality: OnceLock<Locality>,
     element: Element,
     chunk_bytes: usize,
 }
@@ -34,6 +36,7 @@ impl Scoring {
         Self {
             operator: Arc::new(Operator::new(data.graph.clone(), normalisation)),
             features: None,
+            locality: OnceLock::new(),
             element: hardware.element(),
             chunk_bytes: hardware.budget.map_or(usual, |budget| usual.min(budget / 8)),
         }
@@ -69,6 +72,8 @@ impl Scoring {
 pub struct ScorerPlan<'a> {
     data: &'a Data,
     wanted: &'a [NodeId],
+    /// Where each wanted node's logits come out, if not in its own place.
+    rows_of_wanted: Option<Vec<u32>>,
     /// The targets of the first layer.
     outer_targets: Vec<NodeId>,
     words: Vec<u32>,
@@ -83,11 +88,19 @@ impl<'a> ScorerPlan<'a> {
     fn new(scoring: &Scoring, model: &Model, data: &'a Data, wanted: &'a [NodeId], spare_bytes: usize) -> Result<Self> {
         let Scoring { ref operator, features, chunk_bytes, .. } = *scoring;
         let depth = model.architecture().depth;
-        let around = Neighbourhood::new(&operator.graph, wanted, depth);
+        let mut around = Neighbourhood::new(&operator.graph, wanted, depth);
+        // Any layer but the last may be as wide as the hidden ones.
+        let wide_entries = around.entries[1..depth].iter().sum();
+        let is_reordered = operator.graph.gains_from_locality(wide_entries, model.architecture().hidden);
+        if is_reordered {
+            around.sort(scoring.locality.get_or_init(|| operator.graph.locality()));
+        }
+        let positions = positions(&around.nodes, operator.graph.nodes());
+        let rows_of_wanted = is_reordered.then(|| wanted.iter().map(|node| positions[node.index()]).collect());
         let (mut words, mut table) = (Vec::new(), Table::empty(0));
         let targets = around.levels[depth - 1];
         table.set(Layout::OUTER_TARGETS, append(&mut words, &around.nodes[..targets]));
-        table.set(Layout::POSITIONS, append(&mut words, &positions(&around.nodes, operator.graph.nodes())));
+        table.set(Layout::POSITIONS, append(&mut words, &positions));
         let size = |hop| HopSize {
             sources: around.levels[hop + 1],
             targets: around.levels[hop],
@@ -128,7 +141,7 @@ impl<'a> ScorerPlan<'a> {
         let inference = model.inference(&neighbourhood, source, (chunk_bytes / row_bytes).max(1));
         let mut outer_targets = around.nodes;
         outer_targets.truncate(if streaming.is_some() { targets } else { 0 });
-        Ok(Self { data, wanted, outer_targets, words, table, setup, inference, streaming })
+        Ok(Self { data, wanted, rows_of_wanted, outer_targets, words, table, setup, inference, streaming })
     }
 
     /// Of each call after the first.
@@ -151,7 +164,7 @@ impl<'a> ScorerPlan<'a> {
     }
 
     pub fn load<B: Backend>(self, backend: &mut B) -> Result<Scorer<'a, B>> {
-        let Self { data, wanted, outer_targets, mut words, table, setup, inference, streaming } = self;
+        let Self { data, wanted, rows_of_wanted, outer_targets, mut words, table, setup, inference, streaming } = self;
         let mut slot = backend.new_slot()?;
         slot.fill(&mut words)?;
         slot.send()?;
@@ -169,13 +182,14 @@ impl<'a> ScorerPlan<'a> {
             }),
             _ => None,
         };
-        Ok(Scorer { data, wanted, slot, table, setup, passes, logits: inference.logits, stream })
+        Ok(Scorer { data, wanted, rows_of_wanted, slot, table, setup, passes, logits: inference.logits, stream })
     }
 }
 
 pub struct Scorer<'a, B: Backend> {
     data: &'a Data,
     wanted: &'a [NodeId],
+    rows_of_wanted: Option<Vec<u32>>,
     slot: B::Slot,
     table: Table,
     setup: Option<ProgramId>,
@@ -213,7 +227,15 @@ impl<'a, B: Backend> Scorer<'a, B> {
             slot.send()?;
             backend.run(*program, slot, Frame { spans: &table.0, ..frame })?;
         }
-        Ok(Logits { values: backend.read(self.logits)?, nodes: self.wanted, labels: &self.data.labels })
+        let mut values = backend.read(self.logits)?;
+        if let Some(rows) = &self.rows_of_wanted {
+            let (width, computed) = (self.logits.columns, std::mem::take(&mut values));
+            values = vec![0.0; computed.len()];
+            let place =
+                |(out, &row): (&mut [f32], &u32)| out.copy_from_slice(&computed[row as usize * width..][..width]);
+            values.par_chunks_mut(width).zip(rows).for_each(place);
+        }
+        Ok(Logits { values, nodes: self.wanted, labels: &self.data.labels })
     }
 
     pub fn unload(self, backend: &mut B) -> Result<()> {

@@ -54,6 +54,9 @@ pub struct Summary {
     pub eval_seconds: f64,
     pub seconds_to_target: Option<f64>,
     pub stage_seconds: StageSeconds,
+    /// The planned work of an average step: operations in dense products, and bytes that all else moves.
+    pub step_flops: f64,
+    pub step_bytes: f64,
     pub final_loss: Option<f32>,
     pub val_f1: Option<f64>,
     pub test_f1: Option<f64>,

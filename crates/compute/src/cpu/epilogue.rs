@@ -50,7 +50,10 @@ impl Sink {
             }
         }
         if let Some((dropout, key)) = self.dropout {
-            drop_values(values, dropout, dropout.row_key(key, row), column);
+            let mask = RowMask::new(dropout, key, row);
+            for (index, value) in values.iter_mut().enumerate() {
+                *value = mask.apply(*value, column + index);
+            }
         }
         if let Some((activations, scale)) = &self.gate {
             for (value, &activation) in values.iter_mut().zip(&activations.row(row)[column..][..len]) {
@@ -69,11 +72,21 @@ pub fn add(sums: &mut [f32], values: &[f32]) {
     }
 }
 
-#[inline(always)]
-pub fn drop_values(values: &mut [f32], dropout: Dropout, row_key: u32, first_column: usize) {
-    let (threshold, scale) = (dropout.threshold(), dropout.scale());
-    for (index, value) in values.iter_mut().enumerate() {
-        let kept = Dropout::bits(row_key, (first_column + index) as u32) >= threshold;
-        *value = if kept { *value * scale } else { 0.0 };
+/// One row's dropout.
+pub struct RowMask {
+    row_key: u32,
+    threshold: u32,
+    scale: f32,
+}
+
+impl RowMask {
+    #[inline(always)]
+    pub fn new(dropout: Dropout, key: Key, row: usize) -> Self {
+        Self { row_key: dropout.row_key(key, row), threshold: dropout.threshold(), scale: dropout.scale() }
+    }
+
+    #[inline(always)]
+    pub fn apply(&self, value: f32, column: usize) -> f32 {
+        if Dropout::bits(self.row_key, column as u32) >= self.threshold { value * self.scale } else { 0.0 }
     }
 }

@@ -9,13 +9,14 @@ use super::epilogue::Sink;
 use super::storage::{Scratch, Storage};
 use super::view::{View, ViewMut};
 use super::{gemm, loss, normalise, rows, spmm, update};
-use crate::{Element, Epilogue, Frame, Indices, Loss, Matrix, Op, Optimiser, Product, Sparse};
+use crate::{Element, Epilogue, Frame, Indices, Loss, Matrix, Op, Optimiser, Precision, Product, Sparse};
 
 pub struct Executor<'a> {
     pub storage: &'a Storage,
     pub scratch: &'a Scratch,
     pub words: &'a [u32],
     pub frame: Frame<'a>,
+    pub precision: Precision,
     pub sparse_sources: Element,
 }
 
@@ -26,6 +27,7 @@ impl<'a> Executor<'a> {
 
     fn execute(&self, op: &Op) {
         let scratch = self.scratch;
+        let multiplier = gemm::Multiplier { scratch, in_bf16: self.precision == Precision::Bf16Products };
         match *op {
             Op::Gather { out, source, rows, dropout } => {
                 let dropout = dropout.map(|dropout| (dropout, self.frame.key));
@@ -47,11 +49,11 @@ impl<'a> Executor<'a> {
                 );
             }
             Op::Gemm { out, a, b, product: Product::LeftTransposed, .. } => {
-                gemm::multiply_left_transposed(self.output(out), self.input(a), self.input(b), scratch);
+                multiplier.multiply_left_transposed(self.output(out), self.input(a), self.input(b));
             }
             Op::Gemm { out, a, b, product, epilogue } => {
                 let transposed = product == Product::RightTransposed;
-                gemm::multiply(&self.sink(out, epilogue), self.input(a), self.input(b), transposed, scratch);
+                multiplier.multiply(&self.sink(out, epilogue), self.input(a), self.input(b), transposed);
             }
             Op::ColumnSums { out, source } => rows::column_sums(self.output(out), self.input(source), scratch),
             Op::Normalise { out, source, width, scale, epilogue } => {

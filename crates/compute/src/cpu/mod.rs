@@ -1,4 +1,4 @@
-//! The CPU back end: it interprets a program on a pool of threads, in f32, with the widest vectors the processor has.
+//! The CPU back end: it interprets a program on a pool of threads, with the widest vectors the processor has.
 
 mod epilogue;
 mod execute;
@@ -21,6 +21,7 @@ use lazygnn_graph::packed::Span;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::execute::Executor;
+pub use self::gemm::bf16::is_available as has_bf16;
 pub use self::simd::instruction_set;
 use self::storage::{Scratch, Storage};
 use crate::footprint::Capacity;
@@ -32,6 +33,7 @@ pub struct Cpu {
     storage: Storage,
     scratch: Scratch,
     programs: Vec<Option<Program>>,
+    precision: Precision,
     sparse_sources: Element,
 }
 
@@ -52,6 +54,12 @@ impl Cpu {
         Ok(Self { pool: Some(pool.build()?), ..Self::on_current_pool(Element::F32) })
     }
 
+    /// One that computes in [`Precision::Bf16Products`], if the processor has instructions for that.
+    pub fn with_bf16_products(threads: usize) -> Result<Option<Self>> {
+        let cpu = has_bf16().then(|| Self::new(threads)).transpose()?;
+        Ok(cpu.map(|cpu| Self { precision: Precision::Bf16Products, ..cpu }))
+    }
+
     /// A back end with no threads of its own. Its sparse products round the rows that they read to `sparse_sources`,
     /// so that they can give what a GPU that stores that element would.
     pub fn on_current_pool(sparse_sources: Element) -> Self {
@@ -60,6 +68,7 @@ impl Cpu {
             storage: Storage::default(),
             scratch: Scratch::default(),
             programs: Vec::new(),
+            precision: Precision::F32,
             sparse_sources,
         }
     }
@@ -91,7 +100,7 @@ impl Backend for Cpu {
     type Mark = Instant;
 
     fn precision(&self) -> Precision {
-        Precision::F32
+        self.precision
     }
 
     fn new_slot(&mut self) -> Result<HostSlot> {
@@ -140,6 +149,7 @@ impl Backend for Cpu {
             scratch: &self.scratch,
             words: &slot.words,
             frame,
+            precision: self.precision,
             sparse_sources: self.sparse_sources,
         };
         match &self.pool {

@@ -3,7 +3,7 @@
 use lazygnn_graph::{Key, prefetch};
 use rayon::prelude::*;
 
-use super::epilogue::{add, drop_values};
+use super::epilogue::{RowMask, add};
 use super::simd::vectorised;
 use super::storage::Scratch;
 use super::view::{TASK_VALUES, View, ViewMut, for_each_row};
@@ -18,16 +18,17 @@ pub fn gather(out: ViewMut, source: View, rows: Option<&[u32]>, dropout: Option<
         &out,
         #[inline(always)]
         |row| {
-            if let Some(&later) = rows.and_then(|rows| rows.get(row + rows_ahead)) {
-                for column in (0..source.columns).step_by(16) {
-                    prefetch(source.address(later as usize, column));
-                }
+            let from = rows.map_or(row, |rows| rows[row] as usize);
+            let later = rows.map_or(Some(row + rows_ahead), |rows| rows.get(row + rows_ahead).map(|&row| row as usize));
+            for column in (0..source.columns).step_by(16) {
+                prefetch(source.address(later.unwrap_or(from), column));
             }
             // SAFETY: each row goes to one task.
             let values = unsafe { out.row_mut(row) };
-            values.copy_from_slice(source.row(rows.map_or(row, |rows| rows[row] as usize)));
-            if let Some((dropout, key)) = dropout {
-                drop_values(values, dropout, dropout.row_key(key, row), 0);
+            let Some((dropout, key)) = dropout else { return values.copy_from_slice(source.row(from)) };
+            let mask = RowMask::new(dropout, key, row);
+            for (column, (out, &value)) in values.iter_mut().zip(source.row(from)).enumerate() {
+                *out = mask.apply(value, column);
             }
         },
     );

@@ -15,7 +15,7 @@ use crate::{Dropout, Element};
 /// Vectors of a row that are summed in registers at once.
 const STRIP_VECTORS: usize = 8;
 /// How far reading runs ahead of summing.
-const BYTES_AHEAD: usize = 6 << 10;
+const BYTES_AHEAD: usize = 24 << 10;
 
 /// Compressed rows. `offsets` index the other two.
 #[derive(Clone, Copy)]
@@ -160,14 +160,17 @@ impl Task<'_> {
                 for line in (0..width).step_by(16) {
                     prefetch(source.address(later as usize, column + line));
                 }
-                prefetch(source.address(later as usize, column + width - 1));
+                // Only these rows start in the middle of cache lines.
+                if S::F32_LANES < 16 {
+                    prefetch(source.address(later as usize, column + width - 1));
+                }
             }
             let source_row = source.row(columns[entry] as usize).as_ptr();
             // SAFETY: the strip lies within the source's columns.
             let mut values = unsafe { source_row.add(column).cast::<[S::f32s; VECTORS]>().read_unaligned() };
             if self.read_as == Element::Bf16 {
-                for bits in bytemuck::cast_slice_mut::<_, u32>(&mut values) {
-                    *bits = bits.wrapping_add(0x7fff + (*bits >> 16 & 1)) & 0xffff_0000;
+                for value in bytemuck::cast_slice_mut::<_, f32>(&mut values) {
+                    *value = f32::from_bits(super::gemm::bf16::round(*value));
                 }
             }
             let weight = simd.splat_f32s(weights[entry]);

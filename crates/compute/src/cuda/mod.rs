@@ -49,6 +49,7 @@ pub struct Mark(Event);
 
 impl Cuda {
     pub fn new(ordinal: usize, precision: Precision) -> Result<Self> {
+        assert_ne!(precision, Precision::Bf16Products, "a GPU stores bf16 too");
         let device = &Device::open(ordinal).map_err(CudaError::from)?;
         let (stream, mut library) = (Arc::new(Stream::new(device)?), Library::new(device));
         Ok(Self {

@@ -5,7 +5,7 @@ use lazygnn_compute::{Backend, Epilogue, Op, Precision, Product, Rows};
 
 use crate::case::Case;
 use crate::table::table;
-use crate::{PRECISIONS, bits, cuda, reference};
+use crate::{PRECISIONS, bits, cuda, reference, say_not_run};
 
 fn check_table(backend: &mut impl Backend, multiprocessors: usize) {
     let mut failures = Vec::new();
@@ -38,6 +38,13 @@ fn check_table_on_cuda(precision: Precision) {
 #[test]
 fn cpu_agrees_with_the_reference() {
     check_table(&mut Cpu::new(3).unwrap(), 4);
+}
+
+#[test]
+fn cpu_agrees_with_the_reference_with_bf16_products() {
+    let Some(mut cpu) = Cpu::with_bf16_products(3).unwrap() else { return say_not_run("the processor has no bf16") };
+    check_table(&mut cpu, 4);
+    check_nan_survives_relu(&mut cpu);
 }
 
 #[test]

@@ -22,10 +22,14 @@ const PRECISIONS: [Precision; 3] = [Precision::F32, Precision::Tf32, Precision::
 fn cuda(precision: Precision) -> Option<Cuda> {
     let Err(missing) = probe(0) else { return Some(Cuda::new(0, precision).unwrap()) };
     assert!(std::env::var_os("LAZYGNN_REQUIRE_CUDA").is_none_or(|value| value != "1"), "{missing}; {}", missing.fix());
-    // The test harness hides what `eprintln!` writes.
-    let notice = format!("{} did not run: {missing}\n", std::thread::current().name().unwrap_or("a test"));
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    say_not_run(missing);
     None
+}
+
+/// Written straight to standard error, as the test harness hides what `eprintln!` writes.
+fn say_not_run(why: impl std::fmt::Display) {
+    let notice = format!("{} did not run: {why}\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
 }
 
 fn bits(values: &[f32]) -> Vec<u32> {

@@ -119,6 +119,9 @@ impl<'a> Machine<'a> {
         if self.case.precision == Precision::Tf32 {
             table.iter_mut().flatten().for_each(|x| *x = x.as_tf32());
         }
+        if self.case.precision == Precision::Bf16Products {
+            table.iter_mut().flatten().for_each(|x| *x = x.stored_as(lazygnn_compute::Element::Bf16));
+        }
         table
     }
 

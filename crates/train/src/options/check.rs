@@ -36,7 +36,7 @@ impl Options {
         within("batch-size", self.batch_size, 1..=MAX_COUNT)?;
         within("layer-size", self.layer_size, 1..=MAX_COUNT)?;
         within("walk-length", self.walk_length, 1..=1000)?;
-        within("recycle-growth", self.recycle_growth, 1.0..=100.0)?;
+        within("recycle-growth", self.recycle_growth, 0.01..=100.0)?;
         within("recycle-max", self.recycle_max, 1..=MAX_STEPS)?;
         within("recycle-size", self.recycle_size, self.batch_size.unwrap_or(1)..=MAX_COUNT)?;
         within("parts", self.parts, 1..=MAX_PARTS)?;

@@ -1,6 +1,5 @@
 //! Options with nothing left open.
 
-use lazygnn_compute::Precision;
 use serde::Serialize;
 
 use super::values::*;
@@ -67,22 +66,8 @@ impl Config {
         if self.method == Method::Layerwise { self.layers } else { 1 }
     }
 
-    pub fn arithmetic(&self) -> Precision {
-        self.precision.into()
-    }
-
     pub fn network(&self) -> super::Network {
         let Self { model, layers, hidden, norm, residual, adjacency, method, .. } = *self;
         super::Network { model, layers, hidden, norm, residual, adjacency, method }
-    }
-}
-
-impl From<PrecisionChoice> for Precision {
-    fn from(choice: PrecisionChoice) -> Self {
-        match choice {
-            PrecisionChoice::Bf16 => Self::Bf16,
-            PrecisionChoice::Tf32 => Self::Tf32,
-            PrecisionChoice::F32 | PrecisionChoice::Auto => Self::F32,
-        }
     }
 }

@@ -49,10 +49,8 @@ impl<'a> Plan<'a> {
         );
         // Until it is settled, this says only whether there is any scoring.
         config.eval_every = options.eval_every.unwrap_or(1);
-        let model = Model::new(
-            config.network().architecture(data.features.width(), data.labels.classes()),
-            config.arithmetic().element(),
-        );
+        let model =
+            Model::new(config.network().architecture(data.features.width(), data.labels.classes()), hardware.element());
         let scoring = Scoring::new(data, config.network().normalisation(), hardware);
         let train_operator = if data.inductive {
             Arc::new(Operator::new(data.train_graph.clone(), config.network().normalisation()))
@@ -65,7 +63,7 @@ impl<'a> Plan<'a> {
         let may_recycle = plan.config.sampler != SamplerKind::Full && plan.config.lazy_update.unwrap_or(1) == 1;
         let last = plan.fit(options, (recycle == Recycle::Auto && may_recycle).then_some(population))?;
 
-        let machine = Machine::of(hardware, plan.config.arithmetic());
+        let machine = Machine::of(hardware);
         let interval = last.validation.as_ref().map(|validation| {
             let Training { programs, probe, recipe, .. } = &last.training;
             let steps_a_sample = recipe.schedule.steps_on(u32::MAX.into())[1];
@@ -89,7 +87,7 @@ impl<'a> Plan<'a> {
             let mut candidates = vec![(asked, self.phase(last)?)];
             if let Some(population) = auto_population {
                 let Training { programs, probe, .. } = &candidates[0].1.training;
-                let cost = programs.cost(Machine::of(hardware, self.config.arithmetic()), probe);
+                let cost = programs.cost(Machine::of(hardware), probe);
                 self.config.recycling = cost::choose_recycling(cost, options, &self.config, population, hardware);
                 if self.config.recycling != asked {
                     candidates.insert(0, (self.config.recycling, self.phase(last)?));

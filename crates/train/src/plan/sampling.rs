@@ -6,12 +6,21 @@ use super::Plan;
 use crate::options::{Config, SamplerKind};
 use crate::random::Stream;
 
+/// Stands for the run's length, on which the order of a full batch must not depend: a resumed run may be longer.
+const USUAL_STEPS: usize = 100;
+
 impl Plan<'_> {
     pub(super) fn sampler_settings(&self, config: &Config, depth: usize, phase: usize) -> Settings {
         let size = config.recycling.size;
         // A shallower phase of `layerwise` has only the layers nearest the features, which are the outer hops.
         let fanout = config.fanout.as_ref().map_or_else(Vec::new, |fanout| fanout.0[config.layers - depth..].to_vec());
         let layer_size = (config.layer_size.unwrap_or(0) * size).div_ceil(config.batch_size);
+        let (graph, mut train) = (&self.data.train_graph, self.data.split.train.clone());
+        if config.sampler == SamplerKind::Full
+            && graph.gains_from_locality(USUAL_STEPS * graph.entries(), config.hidden)
+        {
+            graph.locality().sort(&mut train);
+        }
         Settings {
             kind: match config.sampler {
                 SamplerKind::Full => Kind::Full,
@@ -30,7 +39,7 @@ impl Plan<'_> {
             depth,
             size,
             key: Stream::Samples.key(config.seed).with(phase as u64),
-            train: self.data.split.train.clone(),
+            train,
             inductive: self.data.inductive,
         }
     }

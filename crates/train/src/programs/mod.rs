@@ -156,15 +156,24 @@ impl Programs {
         });
     }
 
-    pub fn cost(&self, machine: Machine, Probe { contents, words }: &Probe) -> BatchCost {
-        let seconds = |ops: &[Op], table: &Table| machine.seconds(Work::of(ops, &table.0, words));
-        let setups: f64 = self.turns.iter().map(|turn| seconds(&turn.setup, &contents.whole)).sum();
-        let steps: f64 = self.turns.iter().map(|turn| seconds(&turn.step, &contents.groups[0])).sum();
-        // Stores are made at each refresh or, if there are none, once for each sample.
-        let (each_sample, each_step) =
-            if self.refresh_every == u64::MAX { (setups, 0.0) } else { (0.0, setups / self.refresh_every as f64) };
-        let aggregating = seconds(&self.aggregate, &contents.whole) + each_sample;
-        BatchCost::new(contents.sampling_seconds, 4 * words.len(), aggregating, steps + each_step)
+    /// The work for each sample, and that for each step.
+    pub fn work(&self, Probe { contents, words }: &Probe) -> [Work; 2] {
+        let of = |ops: &[Op], table: &Table| Work::of(ops, &table.0, words);
+        let (mut each_sample, mut each_step) = (of(&self.aggregate, &contents.whole), Work::default());
+        for Turn { setup, step } in &self.turns {
+            each_step = each_step + of(step, &contents.groups[0]);
+            // Stores are made at each refresh or, if there are none, once for each sample.
+            match self.refresh_every {
+                u64::MAX => each_sample = each_sample + of(setup, &contents.whole),
+                steps => each_step = each_step + of(setup, &contents.whole).times(1.0 / steps as f64),
+            }
+        }
+        [each_sample, each_step]
+    }
+
+    pub fn cost(&self, machine: Machine, probe: &Probe) -> BatchCost {
+        let [aggregating, step] = self.work(probe).map(|work| machine.seconds(work));
+        BatchCost::new(probe.contents.sampling_seconds, 4 * probe.words.len(), aggregating, step)
     }
 }
 
