@@ -104,13 +104,11 @@ impl Submission {
 fn parse_options(fields: &Map<String, Value>) -> Result<Options> {
     Options::deserialize(fields).map_err(|cause| {
         // Serde's message for a flattened field does not name it.
-        let fails_alone = |&(key, value): &(&String, &Value)| {
-            Options::deserialize(Map::from_iter([(key.clone(), value.clone())])).err().map(|cause| (key.clone(), cause))
+        let fails_alone = |(key, value): (&String, &Value)| {
+            let cause = Options::deserialize(Map::from_iter([(key.clone(), value.clone())])).err()?;
+            Some(format!("option `{key}`: {cause}"))
         };
-        match fields.iter().find_map(|field| fails_alone(&field)) {
-            Some((key, cause)) => Error::invalid(format!("option `{key}`: {cause}")),
-            None => Error::invalid(cause),
-        }
+        Error::invalid(fields.iter().find_map(fails_alone).unwrap_or(cause.to_string()))
     })
 }
 

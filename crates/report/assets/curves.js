@@ -45,13 +45,13 @@ class CurveChart {
       stroke: SERIES_COLOURS[index % SERIES_COLOURS.length],
       width: 1.5,
       spanGaps: true,
-      value: (_, value) => formatScore(value),
+      value: (_, value) => formatScore(value) || "–",
     });
     return {
       ...this.#size(),
       scales: { x: { time: false } },
       axes: [{ ...axis, size: 30, space: 70 }, axis],
-      series: [{ label: "step", value: (_, step) => step ?? "" }, ...runs.map(line)],
+      series: [{ label: "step", value: (_, step) => step ?? "–" }, ...runs.map(line)],
       hooks: { setSelect: [() => (this.#isZoomed = true)] },
     };
   }

@@ -28,6 +28,9 @@ function queueDepths(intervals, from, to) {
       waitingSince.delete(batch);
     }
   }
+  // The batches beyond the latest to go on are still waiting. Any others went on before the intervals on show.
+  const latest = intervals.findLast(({ stage }) => stage === to)?.batch ?? -1;
+  for (const [batch, since] of waitingSince) if (batch > latest) changes.push([since, 1]);
   let depth = 0;
   return changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]).map(([time, change]) => [time, (depth += change)]);
 }
@@ -223,8 +226,9 @@ class Timeline {
     context.textAlign = "right";
     context.fillText(deepest, GUTTER - 4, top + 6);
     context.beginPath();
-    depths.slice(0, -1).forEach(([time, depth], index) => {
-      context.rect(xOf(time), top + height, xOf(depths[index + 1][0]) - xOf(time), (-height * depth) / deepest);
+    depths.forEach(([time, depth], index) => {
+      const until = depths[index + 1]?.[0] ?? Infinity;
+      context.rect(xOf(time), top + height, xOf(until) - xOf(time), (-height * depth) / deepest);
     });
     context.fillStyle = `${themeColour("accent")}66`;
     context.fill();
