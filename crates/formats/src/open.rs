@@ -20,10 +20,16 @@ pub struct ReadOptions {
     pub tables: TableOptions,
 }
 
+impl ReadOptions {
+    pub(crate) fn direction(&self) -> Direction {
+        if self.directed == Some(true) { Direction::Directed } else { Direction::Undirected }
+    }
+}
+
 /// Reads a folder or file in any known format. If there is no such path, `data` may be `demo`, or the name of a
 /// public data set, which is downloaded on first use. Without `data`, the options name the tables.
 pub fn open(data: Option<&Path>, options: &ReadOptions, progress: OnProgress) -> Result<Dataset> {
-    let direction = if options.directed == Some(true) { Direction::Directed } else { Direction::Undirected };
+    let direction = options.direction();
     let Some(data) = data else { return tables::read(&options.files, options, direction, progress) };
     let origin = Origin::of(data);
     let Some(dataset) = open_whole(data, direction)? else {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lazygnn_formats::{OnProgress, ReadOptions, TableFiles, TableOptions};
+use lazygnn_formats::{InMemory, OnProgress, ReadOptions, TableFiles, TableOptions};
 use lazygnn_graph::Dataset;
 
 use crate::{Error, Source};
@@ -10,6 +10,11 @@ use crate::{Error, Source};
 /// Reads the data that `source` names, in whatever format it has.
 pub fn open(source: &Source) -> Result<Dataset, Error> {
     read(source, &|_, _| {})
+}
+
+/// Reads arrays or tables that lie in memory, as `source` says. It names the files of any other tables.
+pub fn open_in_memory(data: &InMemory, source: &Source) -> Result<Dataset, Error> {
+    Ok(data.read(&read_options(source.clone()))?)
 }
 
 /// Reads the data that `source` names, and writes it to the new or empty folder `out` as a store, which opens at once.
@@ -26,8 +31,11 @@ fn read(source: &Source, progress: OnProgress) -> Result<Dataset, Error> {
     if !source.names_data() {
         return Err(Error::NoData);
     }
-    let source = source.clone();
-    let options = ReadOptions {
+    Ok(lazygnn_formats::open(source.data.as_deref(), &read_options(source.clone()), progress)?)
+}
+
+fn read_options(source: Source) -> ReadOptions {
+    ReadOptions {
         directed: source.directed,
         files: TableFiles {
             edges: source.edges,
@@ -49,6 +57,5 @@ fn read(source: &Source, progress: OnProgress) -> Result<Dataset, Error> {
             decimal_comma: source.decimal_comma,
             inherited: source.inherited,
         },
-    };
-    Ok(lazygnn_formats::open(source.data.as_deref(), &options, progress)?)
+    }
 }

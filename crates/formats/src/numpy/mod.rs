@@ -7,8 +7,10 @@ mod scalar;
 mod source;
 mod sparse;
 mod unpickle;
+mod view;
 
 pub use archive::Archive;
 pub use array::Array;
 pub use sparse::{Entry, SparseMatrix, sparse_features};
 pub use unpickle::PickleFile;
+pub use view::{ArrayView, SharedBytes, SparseView};

@@ -8,11 +8,12 @@ use flate2::Crc;
 use flate2::bufread::DeflateDecoder;
 use rayon::prelude::*;
 
+use super::SharedBytes;
 use crate::error::{Origin, Result};
 
 #[derive(Clone)]
 enum Place {
-    Memory(Vec<u8>),
+    Memory(SharedBytes),
     Plain { path: PathBuf, start: u64 },
     Deflated { path: PathBuf, start: u64 },
 }
@@ -29,7 +30,11 @@ pub struct Source {
 
 impl Source {
     pub fn memory(origin: Origin, bytes: &[u8]) -> Self {
-        Self { origin, len: bytes.len() as u64, place: Place::Memory(bytes.to_vec()), checksum: None }
+        Self::shared(origin, std::sync::Arc::new(bytes.to_vec()))
+    }
+
+    pub fn shared(origin: Origin, bytes: SharedBytes) -> Self {
+        Self { origin, len: (*bytes).as_ref().len() as u64, place: Place::Memory(bytes), checksum: None }
     }
 
     pub fn file(path: PathBuf) -> Result<Self> {
@@ -106,7 +111,7 @@ impl Source {
     fn reader_at(&self, offset: u64) -> io::Result<Box<dyn Read + '_>> {
         let open = |path, start| File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(start)).map(|_| file));
         Ok(match &self.place {
-            Place::Memory(bytes) => Box::new(&bytes[offset as usize..]),
+            Place::Memory(bytes) => Box::new(&(**bytes).as_ref()[offset as usize..]),
             Place::Plain { path, start } => Box::new(open(path, start + offset)?),
             Place::Deflated { path, start } => Box::new(DeflateDecoder::new(BufReader::new(open(path, *start)?))),
         })

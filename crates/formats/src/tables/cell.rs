@@ -74,8 +74,9 @@ pub struct Decoded {
     pub lists: Option<Vec<Option<Range<usize>>>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub enum Item {
+    #[default]
     Blank,
     /// A place in [`Decoded::texts`].
     Text(usize),

@@ -7,6 +7,7 @@ mod delimited;
 mod edges;
 mod features;
 mod files;
+mod frame;
 mod header;
 mod ids;
 mod nodes;
@@ -23,6 +24,7 @@ use lazygnn_graph::{Dataset, Direction};
 use self::cell::{Cell, Texts};
 use self::edges::Edges;
 pub use self::files::TableFiles;
+pub use self::frame::{Frame, FrameColumn, MemoryTable, MemoryTables};
 use self::header::Clues;
 use self::ids::{Id, Index};
 use self::nodes::{Contents, Nodes};
@@ -51,7 +53,7 @@ pub struct TableOptions {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub enum Kind {
     Edges,
     Nodes,
     Features,
@@ -66,11 +68,23 @@ fn is_none(choice: &str) -> bool {
 /// The first of the node, feature and label tables says which nodes there are. But a label table with ids may list only
 /// some, so with that alone, or with none of the three, the ends of the edges are nodes too.
 pub fn read(files: &TableFiles, asked: &ReadOptions, direction: Direction, progress: OnProgress) -> Result<Dataset> {
+    read_with(&Table::open, files, asked, direction, progress)
+}
+
+type Open<'a> = &'a dyn Fn(&Path, Clues) -> Result<Table>;
+
+fn read_with(
+    open: Open,
+    files: &TableFiles,
+    asked: &ReadOptions,
+    direction: Direction,
+    progress: OnProgress,
+) -> Result<Dataset> {
     let options = &asked.tables;
     let edge_path = files.edges.as_deref().ok_or_else(|| Origin::from("--edges").invalid("no edge table was given"))?;
     let clues = |kind| Clues { kind, options, is_node: None };
     let given = [(&files.nodes, Kind::Nodes), (&files.features, Kind::Features), (&files.labels, Kind::Labels)];
-    let tables = given.into_iter().filter_map(|(path, kind)| Some(Table::open(path.as_deref()?, clues(kind))));
+    let tables = given.into_iter().filter_map(|(path, kind)| Some(open(path.as_deref()?, clues(kind))));
     let mut tables = tables.collect::<Result<Vec<_>>>()?;
     // A labels.csv that merely lies beside a labelled node table may well be a model's predictions.
     let label = options.label_column.first().map_or("label", String::as_str);
@@ -86,7 +100,7 @@ pub fn read(files: &TableFiles, asked: &ReadOptions, direction: Direction, progr
     let mut names = Texts::default();
     contents.iter().take(1).for_each(|contents| names.append(&contents.names));
     let is_complete = tables.first().is_some_and(|first| first.table.kind != Kind::Labels || index.is_numbered());
-    let edges = open_edges(edge_path, clues(Kind::Edges), is_complete.then_some(&index))?;
+    let edges = open_edges(open, edge_path, clues(Kind::Edges), is_complete.then_some(&index))?;
     if !is_complete {
         edges.add_nodes(&mut index, &mut names, progress)?;
     }
@@ -118,8 +132,8 @@ fn is_matrix(own: &Assigned, tables: &[Assigned]) -> bool {
     own.table.kind == Kind::Features && own.columns(Role::Feature).len() == width && features == width
 }
 
-fn open_edges(path: &Path, clues: Clues, index: Option<&Index>) -> Result<Edges> {
+fn open_edges(open: Open, path: &Path, clues: Clues, index: Option<&Index>) -> Result<Edges> {
     let is_node = |cell: Cell| index.zip(Id::of(cell)).is_some_and(|(index, id)| index.find(id).is_some());
     let is_node: Option<&dyn Fn(Cell) -> bool> = index.map(|_| &is_node as _);
-    Edges::new(Table::open(path, Clues { is_node, ..clues })?, clues.options)
+    Edges::new(open(path, Clues { is_node, ..clues })?, clues.options)
 }

@@ -12,6 +12,7 @@ use super::Kind;
 use super::cell::{Cell, Decoded, Item};
 use super::chunk::{Chunk, Rows};
 use super::delimited::{Blocks, Dialect};
+use super::frame::Frame;
 use super::header::{self, Clues, Top};
 use super::parquet::Parquet;
 use crate::error::{Error, Origin, Result};
@@ -33,9 +34,10 @@ pub struct Table {
     body: Body,
 }
 
-enum Body {
+pub enum Body {
     Text(Dialect, Top),
     Parquet(Parquet),
+    Frame(std::sync::Arc<Frame>),
     /// `transposed` is for PyG's `edge_index`, which has a column for each edge.
     Array {
         array: Array,
@@ -46,11 +48,15 @@ enum Body {
 impl Table {
     /// The format is told from the contents.
     pub fn open(path: &Path, clues: Clues) -> Result<Self> {
+        Self::new(path, clues.kind, Body::open(&Origin::of(path), path, clues)?)
+    }
+
+    pub fn new(path: &Path, kind: Kind, body: Body) -> Result<Self> {
         let origin = Origin::of(path);
-        let body = Body::open(&origin, path, clues)?;
         let (width, names) = match &body {
             Body::Text(_, top) => (top.width, top.header.as_ref().map(|header| header.0.clone())),
             Body::Parquet(parquet) => (parquet.names.len(), Some(parquet.names.clone())),
+            Body::Frame(frame) => (frame.columns.len(), Some(frame.names())),
             Body::Array { array, transposed } => (if *transposed { array.rows } else { array.columns }, None),
         };
         let keys: Vec<_> = names.iter().flatten().map(|name| column_key(name)).collect();
@@ -58,7 +64,7 @@ impl Table {
         if let Some(key) = keys.iter().find(|key| !key.is_empty() && !seen.insert(*key)) {
             return Err(origin.invalid(format!("has two columns named {}", Cell::Text(key))));
         }
-        let table = Self { origin, kind: clues.kind, width, names, keys, path: path.to_owned(), body };
+        let table = Self { origin, kind, width, names, keys, path: path.to_owned(), body };
         if table.array().is_none() {
             table.check_width(width)?;
         }
@@ -102,6 +108,7 @@ impl Table {
             }
             Body::Text(dialect, _) => format!("{}, no header", dialect.describe()),
             Body::Parquet(_) => "Parquet".to_owned(),
+            Body::Frame(_) => "in memory".to_owned(),
             Body::Array { .. } => "NumPy".to_owned(),
         };
         format!("{} ({form})", self.file_name())
@@ -189,6 +196,15 @@ impl Table {
             Body::Parquet(parquet) => {
                 let mut batches = parquet.batches(wanted);
                 Box::new(move || Ok(batches.next()?.map(|batch| decoded(batch, batches.progress()))))
+            }
+            Body::Frame(frame) => {
+                let step = ARRAY_CHUNK_VALUES.div_ceil(self.width.clamp(32, 1024));
+                let mut ranges = (0..frame.rows).step_by(step).map(move |start| start..frame.rows.min(start + step));
+                Box::new(move || {
+                    let Some(range) = ranges.next() else { return Ok(None) };
+                    let columns = frame.decode(&self.origin, wanted, range.clone())?;
+                    Ok(Some(decoded((range.len(), columns), range.end as f64 / frame.rows as f64)))
+                })
             }
             Body::Array { array, transposed } => {
                 let (values, width) = (array.to_vec::<f64>()?, self.width.max(1));
