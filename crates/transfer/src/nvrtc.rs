@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 use libloading::Library;
 
@@ -15,6 +16,13 @@ const FILE_NAMES: &[&str] = if cfg!(windows) {
 } else {
     &["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"]
 };
+
+static OTHER_FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names folders to try after the usual places, such as those that pip installs into. The first call holds.
+pub fn also_search_for_nvrtc(folders: Vec<PathBuf>) {
+    OTHER_FOLDERS.get_or_init(|| folders);
+}
 
 type Program = *mut c_void;
 type Text = *const c_char;
@@ -167,7 +175,8 @@ fn files_at(path: &Path) -> Vec<PathBuf> {
 fn usual_files() -> Vec<PathBuf> {
     let roots = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).filter(|root| !root.is_empty());
     let in_toolkits = roots.chain(["/usr/local/cuda".into()]).flat_map(|root| files_at(root.as_ref()));
-    FILE_NAMES.iter().map(PathBuf::from).chain(in_toolkits).collect()
+    let in_others = OTHER_FOLDERS.get().into_iter().flatten().flat_map(|folder| files_at(folder));
+    FILE_NAMES.iter().map(PathBuf::from).chain(in_toolkits).chain(in_others).collect()
 }
 
 #[cfg(test)]
