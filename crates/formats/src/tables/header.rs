@@ -88,6 +88,10 @@ pub fn find(origin: &Origin, block: &Block, clues: Clues) -> Result<Top> {
             let rows = below(*offset);
             let titles = data.iter().take_while(|title| title.1 < *offset && is_title(&title.0, &rows)).count();
             let sample: Vec<_> = data[titles..].iter().map(|row| row.0.clone()).collect();
+            // A blank last column is a delimiter at the end of each line, unless labels may yet come in it.
+            let is_telling = plain_rows < SAMPLE_ROWS || matches!(clues.kind, Kind::Edges | Kind::Features);
+            let ends_blank = |row: &StringRecord| row.get(width - 1).is_none_or(|cell| cell.trim().is_empty());
+            let width = width - usize::from(width > 1 && is_telling && sample.iter().all(ends_blank));
             Ok(Top { header: None, width, body_start: if titles == 0 { 0 } else { data[titles].1 }, sample })
         }
         None => Err(block.invalid(

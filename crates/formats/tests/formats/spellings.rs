@@ -138,6 +138,7 @@ fn a_table_without_a_header_is_not_misread() {
     let with =
         |features: &str| Folder::new().with("edges.csv", "Edges of March,\n0,1\n").with("features.csv", features);
     assert_eq!(lines(&with("Sizes,\n1,2\n3,4\n").read()), ["0 | ? | 1 2 | 1", "1 | ? | 3 4 | 0"]);
+    assert_eq!(lines(&with("1,2,\n3,4,\n").read())[0], "0 | ? | 1 2 | 1");
     with("#DIV/0!,2\n3,4\n5,6\n").assert_refused(&["line 1", "--header"]);
     with("0,1,2\n3,4,5\n6,7,8\n").assert_refused(&["line 1", "--header"]);
     assert_eq!(lines(&with("0,25;7;1,5\n0,75;8;2,5\n").read())[0], "0 | ? | 0.25 7 1.5 | 1");
