@@ -9,11 +9,9 @@ The binary and the installed package must come from one commit. `conversion` nee
 import argparse
 import json
 import logging
-import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,18 +29,17 @@ def overhead(binary: str, data: str, steps: int, repeats: int) -> None:
     def python(out: str) -> Any:
         return lazygnn.train(data, steps=steps, patience=0, out=out).summary
 
-    times: dict[Callable[[str], Any], list[tuple[float, float]]] = {command: [], python: []}
+    times: dict[str, list[tuple[float, float]]] = {"command": [], "python": []}
     for repeat in range(repeats):
-        for side in list(times)[:: 1 if repeat % 2 == 0 else -1]:
+        for side in sorted(times, reverse=repeat % 2 == 1):
             with tempfile.TemporaryDirectory() as out:
                 began = time.perf_counter()
-                training = side(out)["train_seconds"]
+                training = (command(out) if side == "command" else python(out))["train_seconds"]
                 times[side].append((training, time.perf_counter() - began))
     for place, what in enumerate(["train_seconds", "whole call"]):
-        theirs, ours = ([run[place] for run in runs] for runs in times.values())
-        for name, pick in [("median", statistics.median), ("least", min)]:
-            change = pick(ours) / pick(theirs) - 1
-            print(f"{what:13} {name:6}  command {pick(theirs):7.3f} s  Python {pick(ours):7.3f} s  {change:+.1%}")
+        for name, share in [("median", 0.5), ("least", 0.0)]:
+            theirs, ours = (np.quantile(runs, share, axis=0)[place] for runs in times.values())
+            print(f"{what:13} {name:6}  command {theirs:7.3f} s  Python {ours:7.3f} s  {ours / theirs - 1:+.1%}")
 
 
 class FirstNote(logging.Handler):

@@ -22,8 +22,13 @@ class PygData(Protocol):
     def edge_index(self) -> Any: ...
 
 
+class Shaped(Protocol):
+    @property
+    def shape(self) -> Any: ...
+
+
 StrPath: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = StrPath | PygData | tuple[Any, Any] | tuple[Any, Any, Any]
+Data: TypeAlias = StrPath | PygData | Shaped | tuple[Any, Any] | tuple[Any, Any, Any]
 
 
 def separate(data: Data | None, keywords: dict[str, Any]) -> tuple[InMemory | None, str]:
@@ -50,9 +55,9 @@ def _is_path(value: object) -> bool:
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, np.generic | np.ndarray):
+    if hasattr(value, "tolist"):
         return value.tolist()
-    raise TypeError(f"an option cannot be a {type(value).__name__}")
+    raise TypeError(f"an option cannot be of type {type(value).__name__}")
 
 
 def _parts_of(data: Any) -> dict[str, Any]:
@@ -68,6 +73,8 @@ def _parts_of(data: Any) -> dict[str, Any]:
             parts = {"edges": edges, "features": features}
         case (edges, features, labels):
             parts = {"edges": edges, "features": features, "labels": labels}
+        case _ if hasattr(data, "shape"):
+            parts = {"edges": data}
         case _ if getattr(data, "edge_index", None) is not None:
             parts = {name: getattr(data, name, None) for name in ARRAYS_ONLY}
             # Labels say how many nodes there are, which the edges alone may not.

@@ -68,6 +68,7 @@ def train(
         data: A path, a data set's name such as "demo" or "cora", a PyG `Data`, `(edges, nodes)` as pandas frames, or
             `(edges, features, labels)` as NumPy, SciPy or torch arrays. The parts may be keywords instead: `edges`,
             `nodes`, `features` and `labels`, and with arrays `edge_weight`, `train_mask`, `val_mask` and `test_mask`.
+            A frame or array on its own is the edges.
         config: A TOML file of options. Keywords win over it.
         progress: Called about ten times a second. An exception that it raises stops the run, as Ctrl-C does.
         **options: The flags of `lazygnn train`, with underscores: `model="sage"`, `fanout=[10, 5]`. A run folder is

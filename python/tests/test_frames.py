@@ -31,7 +31,7 @@ def test_frames_of_any_dtype_train_as_their_files_do(shop):
     ]:
         assert_same_predictions(predictions(data), expected)
     indexed = nodes.set_index("id")
-    apart = predictions(edges=edges, features=indexed.drop(columns="label"), labels=indexed.label.dropna())
+    apart = predictions(edges, features=indexed.drop(columns="label"), labels=indexed.label.dropna())
     assert_same_predictions(apart, expected)
 
 

@@ -64,7 +64,7 @@ def test_keywords_win_over_a_config_file(graph):
         ({"hiden": 8}, TypeError, "unexpected keyword argument 'hiden'"),
         ({"hiden": None}, TypeError, "unexpected keyword argument 'hiden'"),
         ({"hidden": "wide"}, ValueError, "hidden: invalid type"),
-        ({"hidden": object()}, TypeError, "cannot be a object"),
+        ({"hidden": object()}, TypeError, "cannot be of type object"),
         ({"model": "gat"}, ValueError, "model: `gat` is not one of gcn,sage,gin"),
         ({"dropout": 2}, ValueError, "dropout must be from 0"),
         ({"threads": 0}, ValueError, "threads must be from 1"),

@@ -13,7 +13,7 @@ import pytest
 import lazygnn
 from conftest import QUICK, SHOP, assert_same_predictions
 
-ENDLESS = dict(QUICK, steps=10**9, patience=0, eval_every=0)
+ENDLESS: dict = QUICK | {"steps": 10**9, "patience": 0, "eval_every": 0}
 
 
 def run_python(code):
@@ -54,7 +54,7 @@ def test_another_thread_runs_meanwhile_and_ctrl_c_stops_at_a_checkpoint(graph):
     assert stopped is not None and stopped["ending"] == "stopped"
     steps = stopped["steps"] + 10
     resumed = lazygnn.train(graph.arrays, resume="run", steps=steps)
-    assert_same_predictions(resumed.predict(), lazygnn.train(graph.arrays, **dict(ENDLESS, steps=steps)).predict())
+    assert_same_predictions(resumed.predict(), lazygnn.train(graph.arrays, **{**ENDLESS, "steps": steps}).predict())
 
 
 def test_the_progress_callback_may_stop_the_run():
