@@ -69,6 +69,8 @@ class Bench:
         """The run's summary, with its `metrics` and the milliseconds of a step."""
         with tempfile.TemporaryDirectory() as run:
             hardware = ["--device", self.device, "--precision", self.precision]
-            summary = json.loads(output([self.lazygnn, "train", data, *options.split(), *hardware, "--json", "--out", run]))
+            summary = json.loads(
+                output([self.lazygnn, "train", data, *options.split(), *hardware, "--json", "--out", run])
+            )
             metrics = [json.loads(line) for line in (Path(run) / "metrics.jsonl").read_text().splitlines()]
         return {**summary, "metrics": metrics, "ms": 1e3 * summary["train_seconds"] / summary["steps"]}

@@ -49,7 +49,9 @@ class Speed:
     def floor_ms(self, run: Record) -> float:
         """Dense products and the other operations take turns, so their floors add up."""
         ceilings = self.ceilings
-        return float(1e3 * (run["step_flops"] / ceilings["flops_a_second"] + run["step_bytes"] / ceilings["bytes_a_second"]))
+        return float(
+            1e3 * (run["step_flops"] / ceilings["flops_a_second"] + run["step_bytes"] / ceilings["bytes_a_second"])
+        )
 
     def peer(self, peer: str, name: str, *options: object) -> Record:
         bf16 = ["--bf16"] if peer == "tuned" and self.bench.precision == "bf16" else []
@@ -81,7 +83,13 @@ class Speed:
     def samplers(self) -> str:
         small, large = (self.micro("samplers", graph) for graph in ("demo", self.bench.graph("products")))
         rows = [
-            [f"`{a['sampler']}`", b["size"], f"{1e3 * a['seconds']:.2f}", f"{1e3 * b['seconds']:.2f}", f"{b['setup']:.2f}"]
+            [
+                f"`{a['sampler']}`",
+                b["size"],
+                f"{1e3 * a['seconds']:.2f}",
+                f"{1e3 * b['seconds']:.2f}",
+                f"{b['setup']:.2f}",
+            ]
             for a, b in zip(small, large, strict=True)
         ]
         return markdown(["Sampler", "Batch", "ms on `demo`", "ms on `products`", "Set-up on `products`, s"], rows)
@@ -93,7 +101,9 @@ class Speed:
             if data is None:
                 continue
             split = "--split 0.6,0.2,0.2" if graph in REAL else ""
-            ours = self.bench.train(data, f"{flags(name)} {split} --recycle off --eval-every 0 --steps {self.args.steps}")
+            ours = self.bench.train(
+                data, f"{flags(name)} {split} --recycle off --eval-every 0 --steps {self.args.steps}"
+            )
             row: Row = [f"`{name}`", f"{ours['ms']:.3g}", f"{ours['ms'] / self.floor_ms(ours):.2f}"]
             names = ["pyg", "tuned"] if WORKLOADS[name]["sampler"] == "neighbor" else ["torch"]
             wanted = not self.args.no_peers and graph not in WITHOUT_PEERS
@@ -101,11 +111,22 @@ class Speed:
             times = ", ".join(f"{peer} {result['ms_per_step']:.4g}" for peer, result in peers.items())
             lead = f"{min(result['ms_per_step'] for result in peers.values()) / ours['ms']:.1f}x" if peers else ""
             runs = [ours, *list(peers.values())[:1]]
-            memory, start = (" / ".join(f"{run[key]:.{digits}f}" for run in runs) for key, digits in (("peak_host_mb", 0), ("startup_seconds", 1)))
+            memory, start = (
+                " / ".join(f"{run[key]:.{digits}f}" for run in runs)
+                for key, digits in (("peak_host_mb", 0), ("startup_seconds", 1))
+            )
             yield [*row, times, lead, memory, start]
 
     def step_table(self, names: list[str]) -> str:
-        header = ["Workload", "ms a step", "Over the floor", "Peers, ms", "Lead", "Peak MiB: ours / first peer's", "Start-up, s"]
+        header = [
+            "Workload",
+            "ms a step",
+            "Over the floor",
+            "Peers, ms",
+            "Lead",
+            "Peak MiB: ours / first peer's",
+            "Start-up, s",
+        ]
         return markdown(header, self.step_rows(names))
 
     def steps(self) -> str:
@@ -121,7 +142,11 @@ class Speed:
             everyone = "--split 0.0001,0,0.9999 --batch-size 8"
             options = flags(name).replace(f"--batch-size {WORKLOADS[name]['batch_size']}", everyone)
             ours = self.bench.train(self.bench.graph(WORKLOADS[name]["graph"]), f"{options} --steps 1")["eval_seconds"]
-            peer = None if self.args.no_peers else self.peer("tuned", name, "--steps", 1, "--eval-every", 1)["eval_seconds"]
+            peer = (
+                None
+                if self.args.no_peers
+                else self.peer("tuned", name, "--steps", 1, "--eval-every", 1)["eval_seconds"]
+            )
             rows.append([f"`{name}`", f"{ours:.3g}", *([f"{peer:.3g}", f"{peer / ours:.1f}x"] if peer else ["", ""])])
         return markdown(["Model and graph", "Seconds", "Peer", "Lead"], rows)
 
@@ -133,14 +158,19 @@ class Speed:
                 output([self.bench.lazygnn, "prepare", graph, "--out", store])
                 options = f"{flags(name)} --steps 1 --eval-every 0"
                 runs = [[self.bench.train(data, options) for _ in range(3)] for data in (graph, Path(store))]
-            rows.append([f"`{name}`", *(f"{statistics.median(run['startup_seconds'] for run in three):.2f}" for three in runs)])
+            rows.append(
+                [f"`{name}`", *(f"{statistics.median(run['startup_seconds'] for run in three):.2f}" for three in runs)]
+            )
         return markdown(["Workload", "Seconds from GraphSAINT files", "From a store"], rows)
 
     def sparse(self) -> str:
         data = self.bench.real("coauthor-cs.npz")
         if data is None:
             return "Needs coauthor-cs.npz in --data.\n"
-        sparse, dense = (self.bench.train(data, f"--steps 30 --eval-every 0 {layout}") for layout in ("", "--feature-layout dense --sampler full"))
+        sparse, dense = (
+            self.bench.train(data, f"--steps 30 --eval-every 0 {layout}")
+            for layout in ("", "--feature-layout dense --sampler full")
+        )
         row = [f"{sparse['ms']:.3g}", f"{dense['ms']:.3g}", f"{dense['ms'] / sparse['ms']:.1f}x"]
         return markdown(["Coauthor CS, ms a step", "Forced dense", "Lead"], [row])
 
@@ -148,28 +178,44 @@ class Speed:
         rows: list[Row] = []
         for scale in (0.5, 5):
             run = self.bench.train(self.bench.graph(f"reddit-x{scale}"), "--epochs 1 --recycle off --eval-every 0")
-            rows.append([scale, *(f"{run[key]:.4g} ({run[key] / scale:.4g})" for key in ("train_seconds", "peak_host_mb"))])
+            rows.append(
+                [scale, *(f"{run[key]:.4g} ({run[key] / scale:.4g})" for key in ("train_seconds", "peak_host_mb"))]
+            )
         return markdown(["Scale of `reddit`", "Seconds an epoch (per unit of scale)", "Peak MiB (per unit)"], rows)
 
     def targets(self) -> str:
         rows: list[Row] = []
         for name in self.chosen(YARDSTICK):
             work = WORKLOADS[name]
-            every = 5 if work["sampler"] == "full" else 50
-            options = f"{flags(name)} --target-f1 {work['target_f1']} --eval-every {every} --steps 3000 {self.args.options}"
-            runs = [self.bench.train(self.bench.graph(work["graph"]), f"{options} --recycle {mode}") for mode in ("off", "auto")]
-            rows.append([f"`{name}`", *(f"{run['steps']} on {run['fresh_samples']}, {run['train_seconds']:.3g} s" for run in runs)])
+            every = {"full": 5, "saint-node": 25}.get(work["sampler"], 50)
+            options = (
+                f"{flags(name)} --target-f1 {work['target_f1']} --eval-every {every} --steps 3000 {self.args.options}"
+            )
+            graph = self.bench.graph(work["graph"])
+            trial = self.bench.train(graph, f"{flags(name)} --steps 4 --eval-every 0 {self.args.options}")
+            modes = ["off", "auto"] if trial["fresh_samples"] < 4 and work["sampler"] != "full" else ["off"]
+            runs = [self.bench.train(graph, f"{options} --recycle {mode}") for mode in modes]
+            cells = [f"{run['steps']} on {run['fresh_samples']}, {run['train_seconds']:.3g} s" for run in runs]
+            rows.append([f"`{name}`", *cells, "chooses `off`"][:3])
         return markdown(["Workload", "`off`: steps on samples, to the target", "`auto`"], rows)
 
     def methods(self) -> str:
         graph = self.bench.graph("reddit")
         common = "--model gcn --layers 5 --hidden 256 --eval-every 0"
         lazy = f"{common} --method decoupled --lazy-update 50 --steps 50"
-        runs = {"joint": self.bench.train(graph, f"{common} --sampler full --steps 8"), "decoupled": self.bench.train(graph, lazy)}
+        runs = {
+            "joint": self.bench.train(graph, f"{common} --sampler full --steps 8"),
+            "decoupled": self.bench.train(graph, lazy),
+        }
         memory = "--host-memory" if self.bench.device == "cpu" else "--device-memory"
-        runs["decoupled, in turns"] = self.bench.train(graph, f"{lazy} {memory} {int(runs['decoupled']['working_mb'])}MiB")
+        runs["decoupled, in turns"] = self.bench.train(
+            graph, f"{lazy} {memory} {int(runs['decoupled']['working_mb'])}MiB"
+        )
         runs["layerwise, mean of the layers"] = self.bench.train(graph, f"{common} --method layerwise --steps 20")
-        rows = [[name, f"{run['ms']:.4g}", f"{run['ms'] / self.floor_ms(run):.2f}", f"{run['working_mb']:.0f}"] for name, run in runs.items()]
+        rows = [
+            [name, f"{run['ms']:.4g}", f"{run['ms'] / self.floor_ms(run):.2f}", f"{run['working_mb']:.0f}"]
+            for name, run in runs.items()
+        ]
         return markdown(["Method", "ms a step", "Over the floor", "Working MiB"], rows)
 
 

@@ -76,3 +76,17 @@ fn bf16_products_on_the_cpu_follow_f32_on_any_thread_count() {
     assert!(one.weights() == eight.weights() && one.weights() != exact.weights());
     assert_close(&one.losses(), &exact.losses(), 5e-3, "the losses");
 }
+
+#[test]
+fn auto_recycles_only_where_sampling_holds_the_steps_up() {
+    let scratch = Scratch::with_graph("demo --nodes 20000 --edges 2000000 --features 8");
+    let chosen = |options: &str| {
+        let run =
+            scratch.train(&format!("graph --sampler ladies --sampler-threads 1 --steps 40 --eval-every 0 {options}"));
+        (run.config()["recycle"].as_str() != Some("off"), run.number("fresh_samples") < 40.0)
+    };
+    assert_eq!(
+        [chosen("--hidden 16 --threads 8"), chosen("--hidden 512 --layers 3 --threads 2")],
+        [(true, true), (false, false)]
+    );
+}

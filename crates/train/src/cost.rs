@@ -2,10 +2,7 @@
 
 use lazygnn_compute::{Precision, Work};
 
-use crate::Options;
 use crate::hardware::Hardware;
-use crate::options::{Config, Recycle};
-use crate::schedule::Recycling;
 
 /// Validation is spaced to take this share of the steps' time, which leaves room for the final scoring in a fifth.
 const VALIDATION_SHARE: f64 = 0.125;
@@ -13,11 +10,6 @@ const VALIDATION_SHARE: f64 = 0.125;
 const COPY_BYTES_A_SECOND: f64 = 22e9;
 /// How fast one sampler thread writes a batch's words.
 const PACKED_BYTES_A_SECOND: f64 = 1.5e9;
-/// Each further use of a seed and its fixed neighbours is worth this much of a fresh one.
-const WORTH_OF_A_REUSE: f64 = 0.35;
-/// Recycling has to promise this much, since the model is rough and `off` is safe.
-const WORTHWHILE_SPEED_UP: f64 = 1.3;
-
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {
     flops: f64,
@@ -70,8 +62,15 @@ impl BatchCost {
         }
     }
 
+    /// The share of each of the `groups` batches in a sample that costs this much.
+    pub fn per_group(self, groups: usize) -> Self {
+        let [sampling, copying, aggregating] =
+            [self.sampling, self.copying, self.aggregating].map(|seconds| seconds / groups as f64);
+        Self { sampling, copying, aggregating, ..self }
+    }
+
     /// The wall time of a step when each batch is used `uses` times: that of the slowest stage.
-    fn step_time(self, uses: f64, hardware: &Hardware) -> f64 {
+    pub fn step_time(self, uses: f64, hardware: &Hardware) -> f64 {
         let (sampling, computing) = (self.sampling / uses, self.aggregating / uses + self.step);
         let samplers = sampling / hardware.sampler_threads as f64;
         match hardware.gpu {
@@ -79,29 +78,6 @@ impl BatchCost {
             None => samplers.max((sampling + computing) / hardware.threads as f64),
         }
     }
-}
-
-/// `--recycle auto`: recycles as far as the time saved on each step outweighs the steps added.
-pub fn choose_recycling(
-    cost: BatchCost,
-    options: &Options,
-    config: &Config,
-    population: usize,
-    hardware: &Hardware,
-) -> Recycling {
-    let time_to_learn = |uses: u64| {
-        let worth = 1.0 + WORTH_OF_A_REUSE * (uses - 1) as f64;
-        cost.step_time(uses as f64, hardware) * uses as f64 / worth
-    };
-    let uses = (1..=8).min_by(|&a, &b| time_to_learn(a).total_cmp(&time_to_learn(b))).unwrap_or(1);
-    if time_to_learn(1) < WORTHWHILE_SPEED_UP * time_to_learn(uses) {
-        return Recycling::off(config.batch_size);
-    }
-    let usual = Recycling::asked(Recycle::Period(1), options, config.batch_size, population);
-    let groups = usual.size.div_ceil(config.batch_size) as u64;
-    let cap = options.recycle_max.unwrap_or(uses * groups);
-    // Early steps move the weights furthest, so they start at half the period.
-    Recycling { mode: Recycle::Period((cap / 2).clamp(1, u32::MAX.into()) as u32), cap, ..usual }
 }
 
 /// Steps between validations that take `validation` seconds, on the machine for which `cost` was worked out.

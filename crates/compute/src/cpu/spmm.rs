@@ -14,6 +14,7 @@ use crate::{Dropout, Element};
 
 /// Vectors of a row that are summed in registers at once.
 const STRIP_VECTORS: usize = 8;
+const LONG_ROW: usize = 24;
 /// How far reading runs ahead of summing.
 const BYTES_AHEAD: usize = 24 << 10;
 
@@ -130,8 +131,15 @@ impl WithSimd for Task<'_> {
         let vectors = self.source.columns / S::F32_LANES;
         let strip = vectors.div_ceil(vectors.div_ceil(STRIP_VECTORS));
         let ahead = BYTES_AHEAD.div_ceil(4 * S::F32_LANES * strip);
-        for row in 0..self.entries.offsets.len() - 1 {
-            for first in (0..vectors).step_by(strip) {
+        // Long rows share their sources, which stay in the cache if all rows take one strip before any takes the next.
+        // Short ones do not, and read each source from memory in one go.
+        let rows = self.entries.offsets.len() - 1;
+        let entries = (self.entries.offsets[rows] - self.entries.offsets[0]) as usize;
+        let together = if entries > LONG_ROW * rows { rows } else { 1 };
+        for (start, first) in
+            (0..rows).step_by(together).flat_map(|row| (0..vectors).step_by(strip).map(move |first| (row, first)))
+        {
+            for row in start..start + together {
                 let column = first * S::F32_LANES;
                 match strip.min(vectors - first) {
                     1 => self.strip::<S, 1>(simd, row, column, ahead),

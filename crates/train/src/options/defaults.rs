@@ -55,7 +55,7 @@ pub fn resolve(options: &Options, data: &Data, hardware: &Hardware) -> Config {
             (false, false) => 0.1,
         }),
         // Sums over neighbours grow with the degree, and many labels at once learn slowly, unless normalised.
-        norm: options.norm.unwrap_or(if data.labels.is_multi_label() || (model == ModelKind::Gin && !few_labels) {
+        norm: options.norm.unwrap_or(if data.labels.is_multi_label() || model == ModelKind::Gin {
             Norm::Layer
         } else {
             Norm::None
@@ -82,7 +82,11 @@ pub fn resolve(options: &Options, data: &Data, hardware: &Hardware) -> Config {
         checkpoint_every: options.checkpoint_every,
         optimizer: options.optimizer.unwrap_or(OptimizerKind::Adam),
         lr: options.lr.unwrap_or(if full || few_labels { 0.01 } else { 0.003 }),
-        weight_decay: options.weight_decay.unwrap_or(if few_labels { 5e-4 } else { 0.0 }),
+        weight_decay: options.weight_decay.unwrap_or(match (few_labels, model) {
+            (true, ModelKind::Gin) => 0.03,
+            (true, _) => 5e-4,
+            (false, _) => 0.0,
+        }),
         split: data.split_choice,
         inductive: data.inductive,
         scale_features: data.preprocessing.scale_features,

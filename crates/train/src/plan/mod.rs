@@ -3,6 +3,7 @@
 
 mod parts;
 mod phase;
+mod recycling;
 mod sampling;
 
 use std::sync::Arc;
@@ -61,7 +62,7 @@ impl<'a> Plan<'a> {
         let mut plan = Self { config, data, model, scoring, hardware, train_operator, parts, in_turns: false };
         // A lazy update already keeps each sample for many steps.
         let may_recycle = plan.config.sampler != SamplerKind::Full && plan.config.lazy_update.unwrap_or(1) == 1;
-        let last = plan.fit(options, (recycle == Recycle::Auto && may_recycle).then_some(population))?;
+        let last = plan.fit(options, recycle == Recycle::Auto && may_recycle)?;
 
         let machine = Machine::of(hardware);
         let interval = last.validation.as_ref().map(|validation| {
@@ -75,8 +76,8 @@ impl<'a> Plan<'a> {
         Ok((plan, last))
     }
 
-    /// Takes the fastest arrangement that fits the memory. `auto_population` asks for recycling to be chosen too.
-    fn fit(&mut self, options: &Options, auto_population: Option<usize>) -> Result<Phase<'a>> {
+    /// Takes the fastest arrangement that fits the memory. `chooses_recycling` stands for `--recycle auto`.
+    fn fit(&mut self, options: &Options, chooses_recycling: bool) -> Result<Phase<'a>> {
         let (hardware, last) = (self.hardware, self.config.phases() - 1);
         let places = hardware.places_for(self.data, options.hardware.features_on);
         let turns = if self.config.method == Method::Decoupled { &[false, true][..] } else { &[false] };
@@ -85,10 +86,8 @@ impl<'a> Plan<'a> {
             (self.config.features_on, self.config.recycling, self.in_turns) = (place, asked, in_turns);
             self.scoring.place_features(self.data, hardware, place);
             let mut candidates = vec![(asked, self.phase(last)?)];
-            if let Some(population) = auto_population {
-                let Training { programs, probe, .. } = &candidates[0].1.training;
-                let cost = programs.cost(Machine::of(hardware), probe);
-                self.config.recycling = cost::choose_recycling(cost, options, &self.config, population, hardware);
+            if chooses_recycling {
+                self.config.recycling = self.choose_recycling(options, &candidates[0].1)?;
                 if self.config.recycling != asked {
                     candidates.insert(0, (self.config.recycling, self.phase(last)?));
                 }
