@@ -281,9 +281,9 @@ mod tests {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
             for (seed, direction) in (0..100).zip([Direction::Directed, Direction::Undirected].into_iter().cycle()) {
                 let key = Key::new(seed);
-                // The last two fill several batches, buckets and slabs.
+                // The last two fill several batches, shelves and slabs.
                 let (nodes, count) =
-                    if seed < 98 { (1 + key.with(0).below(30) as usize, seed * seed / 40) } else { (700, 140_000) };
+                    if seed < 98 { (1 + key.with(0).below(30) as usize, seed * seed / 40) } else { (5000, 140_000) };
                 let end = |edge, side| NodeId(key.with(side).with(edge).below(nodes as u64) as u32);
                 let edges: Edges = (0..count).map(|edge| (end(edge, 1), end(edge, 2))).collect();
                 let mut expected: BTreeSet<_> = edges.iter().filter(|(a, b)| a != b).map(|&(a, b)| (b, a)).collect();

@@ -1,7 +1,7 @@
 //! Sorting edges into rows as they arrive from many threads.
 //!
 //! Writing each edge straight to its row would miss the cache every time. So entries first go to buckets of
-//! neighbouring rows, six bytes each, and then every bucket is sorted within the cache and freed.
+//! neighbouring rows, in five or six bytes each, and then every bucket is sorted within the cache and freed.
 
 use std::sync::Mutex;
 
@@ -10,53 +10,60 @@ use rayon::prelude::*;
 use crate::{Csr, Direction, NodeId, Pages, Repairs};
 
 const USUAL_BUCKETS: usize = 1024;
-/// How many bits of a row's number may be left to its bucket. With a column and a flag, that makes six bytes.
+/// How many bits of a row's number may be left to its bucket.
 const ROW_BITS: std::ops::RangeInclusive<u32> = 6..=15;
-const FIRST_SLAB_ENTRIES: usize = 1 << 13;
+const SHELF_BUCKETS: usize = 64;
 const RADIX_BITS: u32 = 11;
+/// Keys are stored in fewer bytes than this, but are read and written whole, so each run has this many to spare.
+const KEY_BYTES: usize = size_of::<u64>();
 
-/// The low bytes of `(row in the bucket, column, whether it was given)`. An entry that was not given is a mirror.
-type Entry = [u8; 6];
-
+/// An entry's key is `(row in the bucket, column, whether it was given)`. An entry that was not given is a mirror.
 pub struct EdgeSorter {
     nodes: usize,
     direction: Direction,
     row_bits: u32,
     column_bits: u32,
-    buckets: Vec<Mutex<Bucket>>,
+    shelves: Vec<Mutex<Shelf>>,
 }
 
-/// Slabs are mappings, so that freeing them gives their memory back to the system. Each is twice the one before.
+/// Neighbouring buckets share their memory, so that it can come in huge pages and go back to the system at once.
 #[derive(Default)]
-struct Bucket {
-    slabs: Vec<Pages<Entry>>,
-    /// Unused places in the last slab.
-    room: usize,
-    len: usize,
+struct Shelf {
+    /// Each is at least twice the one before.
+    slabs: Vec<Pages<u8>>,
+    /// How much of the last slab is taken.
+    used: usize,
+    /// For each batch of edges, its slab and the bounds there of each bucket's keys.
+    runs: Vec<(usize, Vec<usize>)>,
 }
 
-impl Bucket {
-    fn extend(&mut self, mut entries: &[Entry]) {
-        self.len += entries.len();
-        while !entries.is_empty() {
-            if self.room == 0 {
-                self.room = FIRST_SLAB_ENTRIES << self.slabs.len();
-                self.slabs.push(Pages::zeroed(self.room));
-            }
-            let slab = self.slabs.last_mut().expect("there is room in a slab");
-            let (start, (now, later)) = (slab.len() - self.room, entries.split_at(self.room.min(entries.len())));
-            slab[start..][..now.len()].copy_from_slice(now);
-            (self.room, entries) = (self.room - now.len(), later);
+impl Shelf {
+    /// Takes the keys that lie between the first and the last of `bounds`.
+    fn put(&mut self, keys: &[u8], bounds: &[usize]) {
+        let keys = &keys[bounds[0]..bounds[bounds.len() - 1]];
+        let (capacity, needed) = (self.slabs.last().map_or(0, |slab| slab.len()), keys.len() + KEY_BYTES);
+        if self.used + needed > capacity {
+            self.slabs.push(Pages::zeroed(needed.max(2 * capacity).next_power_of_two()));
+            self.used = 0;
         }
+        let slab = self.slabs.len() - 1;
+        self.slabs[slab][self.used..][..keys.len()].copy_from_slice(keys);
+        self.runs.push((slab, bounds.iter().map(|bound| bound - bounds[0] + self.used).collect()));
+        self.used += keys.len();
     }
 
-    fn into_keys(self) -> Vec<u64> {
-        let mut keys = Vec::with_capacity(self.len);
-        for slab in self.slabs {
-            let used = &slab[..slab.len().min(self.len - keys.len())];
-            keys.extend(used.iter().map(|&[a, b, c, d, e, f]| u64::from_le_bytes([a, b, c, d, e, f, 0, 0])));
+    fn bytes(&self) -> usize {
+        self.runs.iter().map(|(_, bounds)| bounds[bounds.len() - 1] - bounds[0]).sum()
+    }
+
+    fn gather(&self, bucket: usize, width: usize, keys: &mut Vec<u64>) {
+        keys.clear();
+        let mask = u64::MAX >> (8 * (KEY_BYTES - width));
+        for (slab, bounds) in &self.runs {
+            let slab = &self.slabs[*slab][..];
+            let key = |start| u64::from_le(bytemuck::pod_read_unaligned(&slab[start..][..KEY_BYTES])) & mask;
+            keys.extend((bounds[bucket]..bounds[bucket + 1]).step_by(width).map(key));
         }
-        keys
     }
 }
 
@@ -70,25 +77,34 @@ struct Rows {
 impl EdgeSorter {
     pub fn new(nodes: usize, direction: Direction) -> Self {
         let row_bits = (nodes / USUAL_BUCKETS).max(1).ilog2().clamp(*ROW_BITS.start(), *ROW_BITS.end());
-        let buckets = (0..nodes.div_ceil(1 << row_bits)).map(|_| Mutex::default()).collect();
-        Self { nodes, direction, row_bits, column_bits: nodes.next_power_of_two().ilog2(), buckets }
+        let shelves = (0..nodes.div_ceil(SHELF_BUCKETS << row_bits)).map(|_| Mutex::default()).collect();
+        Self { nodes, direction, row_bits, column_bits: nodes.next_power_of_two().ilog2(), shelves }
+    }
+
+    /// The bytes that a stored key takes.
+    fn width(&self) -> usize {
+        (self.row_bits + self.column_bits + 1).div_ceil(8) as usize
     }
 
     /// Takes `[source, target]` pairs, best some tens of thousands at a time. Panics if an end is not a node.
     pub fn add(&self, edges: &[[NodeId; 2]]) {
         let highest = edges.as_flattened().iter().map(|end| end.0).max();
         assert!(highest.is_none_or(|highest| (highest as usize) < self.nodes), "every end is a node");
-        let mut starts = vec![0; self.buckets.len() + 1];
-        self.each_entry(edges, |bucket, _| starts[bucket + 1] += 1);
-        (0..self.buckets.len()).for_each(|bucket| starts[bucket + 1] += starts[bucket]);
-        let (mut entries, mut cursors) = (vec![[0; 6]; starts[self.buckets.len()]], starts.clone());
+        let (buckets, width) = (self.shelves.len() * SHELF_BUCKETS, self.width());
+        let mut bounds = vec![0; buckets + 1];
+        self.each_entry(edges, |bucket, _| bounds[bucket + 1] += width);
+        (0..buckets).for_each(|bucket| bounds[bucket + 1] += bounds[bucket]);
+        // Buckets lie apart while they fill, as writing a whole key spills past its place.
+        let mut cursors: Vec<_> = (0..buckets).map(|bucket| bounds[bucket] + bucket * KEY_BYTES).collect();
+        let mut keys = vec![0; bounds[buckets] + buckets * KEY_BYTES];
         self.each_entry(edges, |bucket, key| {
-            let [entry @ .., _, _] = key.to_le_bytes();
-            entries[cursors[bucket]] = entry;
-            cursors[bucket] += 1;
+            keys[cursors[bucket]..][..KEY_BYTES].copy_from_slice(&key.to_le_bytes());
+            cursors[bucket] += width;
         });
-        for (bucket, run) in self.buckets.iter().zip(starts.windows(2)).filter(|(_, run)| run[0] < run[1]) {
-            bucket.lock().expect("no thread panics with a bucket").extend(&entries[run[0]..run[1]]);
+        (0..buckets)
+            .for_each(|bucket| keys.copy_within(bounds[bucket] + bucket * KEY_BYTES..cursors[bucket], bounds[bucket]));
+        for (shelf, bounds) in self.shelves.iter().zip(bounds.windows(SHELF_BUCKETS + 1).step_by(SHELF_BUCKETS)) {
+            shelf.lock().expect("no thread panics with a shelf").put(&keys, bounds);
         }
     }
 
@@ -108,21 +124,21 @@ impl EdgeSorter {
 
     /// The same graph, in whatever order the edges came.
     pub fn finish(mut self) -> (Csr, Repairs) {
-        let buckets = std::mem::take(&mut self.buckets).into_iter().map(Mutex::into_inner);
-        let mut buckets: Vec<_> = buckets.map(|bucket| bucket.expect("no thread panics with a bucket")).collect();
+        let shelves = std::mem::take(&mut self.shelves).into_iter().map(Mutex::into_inner);
+        let shelves: Vec<_> = shelves.map(|shelf| shelf.expect("no thread panics with a shelf")).collect();
         let mut offsets = Pages::<u64>::zeroed(self.nodes + 1);
-        let mut neighbours = Pages::zeroed(buckets.iter().map(|bucket| bucket.len).sum());
-        let mut work: Vec<_> =
-            buckets.iter_mut().zip(offsets[1..].chunks_mut(1 << self.row_bits)).enumerate().collect();
+        let mut neighbours = Pages::zeroed(shelves.iter().map(Shelf::bytes).sum::<usize>() / self.width());
         let (mut repairs, mut unfilled) = (Repairs::default(), &mut neighbours[..]);
-        for round in work.chunks_mut(16 * rayon::current_num_threads()) {
-            let sorted: Vec<_> = (round.par_iter_mut())
-                .map_init(Vec::new, |scratch, (number, (bucket, degrees))| {
-                    let mut keys = std::mem::take(*bucket).into_keys();
-                    sort_above_flag(&mut keys, scratch, self.row_bits + self.column_bits);
-                    self.merge(&keys, *number << self.row_bits, degrees)
+        let shelf_rows = SHELF_BUCKETS << self.row_bits;
+        for (number, (shelf, degrees)) in shelves.into_iter().zip(offsets[1..].chunks_mut(shelf_rows)).enumerate() {
+            let sorted: Vec<_> = (degrees.par_chunks_mut(1 << self.row_bits).enumerate())
+                .map_init(<[Vec<u64>; 2]>::default, |[keys, scratch], (bucket, degrees)| {
+                    shelf.gather(bucket, self.width(), keys);
+                    sort_above_flag(keys, scratch, self.row_bits + self.column_bits);
+                    self.merge(keys, number * shelf_rows + (bucket << self.row_bits), degrees)
                 })
                 .collect();
+            drop(shelf);
             let mut place = |rows: &Rows| unfilled.split_off_mut(..rows.columns.len()).expect("merging adds nothing");
             let places: Vec<_> = sorted.iter().map(&mut place).collect();
             places.into_par_iter().zip(&sorted).for_each(|(place, rows)| place.copy_from_slice(&rows.columns));

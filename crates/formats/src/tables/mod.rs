@@ -27,7 +27,7 @@ pub use self::files::TableFiles;
 pub use self::frame::{Frame, FrameColumn, MemoryTable, MemoryTables};
 use self::header::Clues;
 use self::ids::{Id, Index};
-use self::nodes::{Contents, Nodes};
+use self::nodes::{Contents, Nodes, Placement};
 use self::roles::{Assigned, Role};
 use self::table::Table;
 use crate::error::{Origin, Result};
@@ -113,8 +113,9 @@ fn read_with(
 
     let nodes_from = tables.first().map_or(&edges.table, |first| &first.table).file_name();
     let mut nodes = Nodes::new(index.nodes());
-    for (table, contents) in tables.iter().zip(contents) {
-        let placement = contents.join(table, &index, &nodes_from)?;
+    for (place, (table, contents)) in tables.iter().zip(contents).enumerate() {
+        let placement =
+            if place == 0 { Placement::in_order(index.nodes()) } else { contents.join(table, &index, &nodes_from)? };
         nodes.add(table, contents, &placement, options)?;
     }
     let graph = edges.read(index, &nodes_from, direction, progress)?;

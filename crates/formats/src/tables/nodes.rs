@@ -27,6 +27,10 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub fn in_order(nodes: usize) -> Self {
+        Self { nodes, rows: None }
+    }
+
     pub fn node(&self, row: usize) -> NodeId {
         self.rows.as_ref().map_or(NodeId(row as u32), |nodes| nodes[row])
     }
@@ -121,7 +125,7 @@ impl Contents {
     pub fn join(&self, source: &Assigned, index: &Index, nodes_from: &str) -> Result<Placement> {
         let nodes = index.nodes();
         if source.column(Role::Id).is_none() {
-            return check_rows(&source.table.origin, self.rows, nodes).map(|()| Placement { nodes, rows: None });
+            return check_rows(&source.table.origin, self.rows, nodes).map(|()| Placement::in_order(nodes));
         }
         let unknown = |row| self.refuse_id(source, row, &format!("is the id of no node in {nodes_from}"));
         let rows = index.find_all(&self.ids).map_err(unknown)?;

@@ -4,7 +4,7 @@
 /// reader then deals with the whole text.
 #[inline(always)]
 pub fn read<T>(mut text: &[u8], delimiter: u8, convert: impl Fn(u64) -> T) -> Option<Vec<T>> {
-    let mut values = Vec::with_capacity(text.len() / 4);
+    let mut values = Vec::with_capacity(text.len() / 6);
     while !text.is_empty() {
         let (source, rest) = number(text)?;
         let (target, rest) = number(rest.strip_prefix(&[delimiter])?)?;
