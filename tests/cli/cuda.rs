@@ -89,3 +89,16 @@ fn cuda_takes_the_papers_pubmed_steps_on_tensor_cores() {
         check_against_cpu(&Scratch::new(), &format!("{data} {PUBMED} --sampler {sampler} {short}"), tolerance);
     }
 }
+
+#[test]
+fn cuda_moves_features_that_do_not_fit_to_the_host_and_refuses_a_plan_that_cannot() {
+    if !has_cuda() {
+        return;
+    }
+    let scratch = Scratch::with_graph("demo --nodes 4000 --edges 8000 --features 256");
+    let options = "graph --device cuda --hidden 8 --fanout 2,2 --batch-size 8 --recycle off --steps 3 --eval-every 0 --sampler-threads 1";
+    let (roomy, tight) = (scratch.train(options), scratch.train(&format!("{options} --device-memory 1MiB")));
+    assert_eq!([&roomy, &tight].map(|run| run.config()["features_on"].to_string()), ["\"device\"", "\"host\""]);
+    assert!(tight.number("peak_device_mb") <= 1.0 && tight.losses() == roomy.losses(), "{}", tight.summary);
+    scratch.fail(&format!("train {options} --device-memory 1MiB --features-on device"), 2, &["1.0 MiB", "--features-on host"]);
+}

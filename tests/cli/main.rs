@@ -3,6 +3,7 @@
 mod commands;
 mod cuda;
 mod determinism;
+mod graphs;
 mod methods;
 mod parity;
 mod predict;

@@ -38,7 +38,8 @@ impl Options {
         within("walk-length", self.walk_length, 1..=1000)?;
         within("recycle-growth", self.recycle_growth, 0.01..=100.0)?;
         within("recycle-max", self.recycle_max, 1..=MAX_STEPS)?;
-        within("recycle-size", self.recycle_size, self.batch_size.unwrap_or(1)..=MAX_COUNT)?;
+        let least_sample = self.batch_size.filter(|_| self.recycle != Some(Recycle::Off)).unwrap_or(1);
+        within("recycle-size", self.recycle_size, least_sample..=MAX_COUNT)?;
         within("parts", self.parts, 1..=MAX_PARTS)?;
         within("lazy-update", self.lazy_update, 1..=MAX_STEPS)?;
         within("checkpoint-every", self.checkpoint_every, 1..=MAX_STEPS)?;

@@ -198,14 +198,14 @@ impl<B: Backend> Trainer<'_, '_, B> {
     fn take_steps(&mut self, batch: &mut Batch<B::Slot, Contents>, count: u64, stores_are_fresh: bool) -> Result<()> {
         let State { phase, step, taken, updates, .. } = self.state;
         let dropout = Stream::Dropout.key(self.config.seed).with(phase as u64);
-        let group = |offset: u64| ((taken + offset) % batch.contents.groups.len() as u64) as usize;
-        let groups: Vec<_> = (0..count).map(group).collect();
+        let group_count = batch.contents.groups.len() as u64;
+        let groups = (taken..taken + count).map(move |taken| (taken % group_count) as usize);
         for turn in 0..self.programs.turns.len() {
             if !stores_are_fresh {
                 self.run_on_whole(self.programs.turns[turn].setup, batch)?;
             }
-            let with_seeds = (0..).zip(&groups).filter(|&(_, &group)| has_seeds(&batch.contents.groups[group]));
-            for (update, (offset, &group)) in (updates..).zip(with_seeds) {
+            let with_seeds = (0..).zip(groups.clone()).filter(|&(_, group)| has_seeds(&batch.contents.groups[group]));
+            for (update, (offset, group)) in (updates..).zip(with_seeds) {
                 let frame =
                     Frame { spans: &batch.contents.groups[group].0, key: dropout.with(step + offset), step: update };
                 let activity = if taken + offset == 0 { Activity::Step } else { Activity::Recycled };
