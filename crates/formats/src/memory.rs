@@ -12,7 +12,7 @@ use crate::{ReadOptions, labels};
 const MASKS: [&str; 3] = ["train_mask", "val_mask", "test_mask"];
 
 pub enum InMemory {
-    Tables(MemoryTables),
+    Tables(Box<MemoryTables>),
     Arrays(Box<MemoryArrays>),
 }
 

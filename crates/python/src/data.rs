@@ -16,7 +16,7 @@ pub fn in_memory(data: &Object<'_>) -> PyResult<InMemory> {
     let table = |name| optional(data, name, table);
     if !data.hasattr("train_mask")? {
         let (edges, nodes, features, labels) = (table("edges")?, table("nodes")?, table("features")?, table("labels")?);
-        return Ok(InMemory::Tables(MemoryTables { edges, nodes, features, labels }));
+        return Ok(InMemory::Tables(Box::new(MemoryTables { edges, nodes, features, labels })));
     }
     let mask = |name| optional(data, name, array);
     Ok(InMemory::Arrays(Box::new(MemoryArrays {
