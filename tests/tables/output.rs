@@ -15,8 +15,9 @@ fn formulas_stay_text_in_a_spreadsheet_and_signed_numbers_stay_numbers() {
 #[test]
 fn multi_label_predictions_read_back_from_every_format() {
     let sets = ["a|b", "b", "[]", "a"];
-    let row =
-        |node: usize| format!("n{node},{},{},{}", sets[node % 4], u8::from(node % 4 % 3 == 0), u8::from(node % 4 < 2));
+    let row = |node: usize| {
+        format!("n{node},{},{},{}", sets[node % 4], u8::from(matches!(node % 4, 0 | 3)), u8::from(node % 4 < 2))
+    };
     let scratch = with_tables("", &table("id,label,x,y", row));
     let run = scratch.train("graph --steps 200 --eval-every 0");
     let lines = predict(&scratch, &run, "");
