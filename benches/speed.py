@@ -196,7 +196,7 @@ class Speed:
             modes = ["off", "auto"] if trial["fresh_samples"] < 4 and work["sampler"] != "full" else ["off"]
             runs = [self.bench.train(graph, f"{options} --recycle {mode}") for mode in modes]
             cells = [f"{run['steps']} on {run['fresh_samples']}, {run['train_seconds']:.3g} s" for run in runs]
-            rows.append([f"`{name}`", *cells, "chooses `off`"][:3])
+            rows.append([f"`{name}`", cells[0], cells[1] if len(cells) > 1 else "chooses `off`"])
         return markdown(["Workload", "`off`: steps on samples, to the target", "`auto`"], rows)
 
     def methods(self) -> str:

@@ -127,15 +127,14 @@ fn default_sampler(options: &Options, data: &Data) -> SamplerKind {
         matches!(options.recycle, Some(Recycle::Period(_) | Recycle::Adaptive)) || options.recycle_size.is_some();
     let per_node = data.features.values_a_row() + 128.0;
     let work = 128.0 * (data.graph.nodes() as f64 * per_node + 4.0 * data.graph.entries() as f64);
+    let is_large = work > FULL_BATCH_WORK && method(options) == Method::Joint;
     if options.layer_size.is_some() {
         SamplerKind::Ladies
     } else if options.walk_length.is_some() {
         SamplerKind::SaintWalk
     } else if options.parts.is_some() {
         SamplerKind::Cluster
-    } else if options.fanout.is_some() || options.batch_size.is_some() || recycles {
-        SamplerKind::Neighbor
-    } else if work > FULL_BATCH_WORK && method(options) == Method::Joint {
+    } else if options.fanout.is_some() || options.batch_size.is_some() || recycles || is_large {
         SamplerKind::Neighbor
     } else {
         SamplerKind::Full
