@@ -17,7 +17,7 @@ const ENDPOINT_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPO
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A GPU makes tens of thousands of intervals a second, and tracing back ends cap the size of a trace. So a job gets a
 /// span for each of its first intervals, and then for a stretch of [`SAMPLED_SPANS`] in every [`SAMPLED_EVERY`].
-const FIRST_SPANS: u32 = 1000;
+const FIRST_SPANS: u32 = 200;
 const SAMPLED_SPANS: u32 = 100;
 const SAMPLED_EVERY: Duration = Duration::from_secs(10);
 
