@@ -100,5 +100,9 @@ fn cuda_moves_features_that_do_not_fit_to_the_host_and_refuses_a_plan_that_canno
     let (roomy, tight) = (scratch.train(options), scratch.train(&format!("{options} --device-memory 1MiB")));
     assert_eq!([&roomy, &tight].map(|run| run.config()["features_on"].to_string()), ["\"device\"", "\"host\""]);
     assert!(tight.number("peak_device_mb") <= 1.0 && tight.losses() == roomy.losses(), "{}", tight.summary);
-    scratch.fail(&format!("train {options} --device-memory 1MiB --features-on device"), 2, &["1.0 MiB", "--features-on host"]);
+    scratch.fail(
+        &format!("train {options} --device-memory 1MiB --features-on device"),
+        2,
+        &["1.0 MiB", "--features-on host"],
+    );
 }

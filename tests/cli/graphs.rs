@@ -25,7 +25,8 @@ fn trains_on_the_first(count: usize) -> impl Fn(usize) -> String {
 fn a_batch_without_labels_leaves_the_weights_and_the_optimiser_alone() {
     let scratch = tables(6, [(0, 1), (1, 2), (0, 2), (3, 4), (4, 5), (3, 5)], trains_on_the_first(3));
     let common = "graph --hidden 4 --dropout 0 --weight-decay 0.1";
-    let by_triangle = scratch.train(&format!("{common} --sampler cluster --parts 2 --batch-size 3 --recycle off --steps 12"));
+    let by_triangle =
+        scratch.train(&format!("{common} --sampler cluster --parts 2 --batch-size 3 --recycle off --steps 12"));
     assert_eq!((by_triangle.metrics("loss").len(), by_triangle.losses().len()), (12, 6));
     let labelled_only = scratch.train(&format!("{common} --sampler full --steps 6"));
     for (name, weights) in by_triangle.weights() {
@@ -38,10 +39,13 @@ fn a_batch_without_labels_leaves_the_weights_and_the_optimiser_alone() {
 fn directed_edges_send_only_forward() {
     let means = |direction| {
         let edges = [(NodeId(0), NodeId(1)), (NodeId(1), NodeId(2))].into_iter();
-        let operator = Operator::new(Csr::from_edges(3, edges, direction).unwrap().0.into(), Normalisation::NeighbourMean);
+        let operator =
+            Operator::new(Csr::from_edges(3, edges, direction).unwrap().0.into(), Normalisation::NeighbourMean);
         let mut means = [0.0; 3];
         for target in operator.graph.node_ids() {
-            operator.visit_row(target, |source, weight| means[target.index()] += weight * [1.0, 10.0, 100.0][source.index()]);
+            operator.visit_row(target, |source, weight| {
+                means[target.index()] += weight * [1.0, 10.0, 100.0][source.index()]
+            });
         }
         means
     };
@@ -65,8 +69,11 @@ fn one_seed_on_a_ring_with_a_hub_gives_the_same_weights_on_any_thread_count() {
     let edges = (1..100_000).flat_map(|node| [(node, node % 99_999 + 1), (0, node)]);
     let scratch = tables(100_000, edges, trains_on_the_first(2));
     for sampler in ["neighbor", "ladies"] {
-        let train = |more: &str| scratch.train(&format!("graph --sampler {sampler} --batch-size 1 --hidden 8 --steps 6 {more}")).weights();
-        let weights = [1, 2, 8].map(|threads| train(&format!("--threads {threads} --sampler-threads {threads} --recycle 2")));
+        let train = |more: &str| {
+            scratch.train(&format!("graph --sampler {sampler} --batch-size 1 --hidden 8 --steps 6 {more}")).weights()
+        };
+        let weights =
+            [1, 2, 8].map(|threads| train(&format!("--threads {threads} --sampler-threads {threads} --recycle 2")));
         assert!(weights[0] == weights[1] && weights[0] == weights[2] && weights[0] != train("--recycle 2 --seed 1"));
     }
 }

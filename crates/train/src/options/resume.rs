@@ -10,7 +10,10 @@ impl Options {
     /// change; anything else would make it another run.
     pub fn with_resumed(self) -> Result<Self> {
         let Some(run) = self.resume.clone() else { return Ok(self) };
-        require!(self.out.as_ref().is_none_or(|out| *out == run), "a resumed run stays in its folder, so leave out --out");
+        require!(
+            self.out.as_ref().is_none_or(|out| *out == run),
+            "a resumed run stays in its folder, so leave out --out"
+        );
         let saved = Self::from_file(&run.join(CONFIG))?;
         let merged = Self { out: Some(run), ..self }.or(saved.clone())?;
         let fixed = |options: &Self| {
