@@ -67,3 +67,12 @@ fn every_sampler_learns_pubmed_with_and_without_recycling() {
         }
     }
 }
+
+#[test]
+fn data_in_every_format_trains_as_it_stands() {
+    for name in ["linqs-cora", "pcg", "circuit-ogb", "circuits-graphsaint", "squirrel-filtered.npz"] {
+        let Some(data) = real_data(name) else { return };
+        let losses = Scratch::new().train(&format!("{data} --steps 30")).losses();
+        assert!(losses[29] < 0.9 * losses[0], "{name}: {losses:?}");
+    }
+}

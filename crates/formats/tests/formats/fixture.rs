@@ -15,9 +15,15 @@ pub type Member = (&'static str, Vec<u8>);
 
 pub struct Folder(TempDir);
 
+impl Default for Folder {
+    fn default() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+}
+
 impl Folder {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self::default()
     }
 
     pub fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
