@@ -22,6 +22,8 @@ import scipy.sparse
 BLOCK_EDGES = 5_000_000
 CLASSES = 40
 
+RUNS = 5
+
 
 def write_tables(folder: Path, nodes: int, edges: int) -> None:
     """Nodes 0, 1, ... with a label each, and edges in no order whose sources are skewed towards hubs."""
@@ -86,9 +88,15 @@ def main() -> None:
     step = [sys.executable, *sys.argv, "--step"]
     if not tables.exists():
         measure([*step, "write"])
-    shutil.rmtree(store, ignore_errors=True)
-    ours = measure([arguments.lazygnn, "prepare", str(tables), "--out", str(store)])
-    theirs = measure([*step, "scipy"])
+
+    def prepare() -> tuple[float, float]:
+        shutil.rmtree(store, ignore_errors=True)
+        return measure([arguments.lazygnn, "prepare", str(tables), "--out", str(store)])
+
+    # A virtual machine is slow to hand out memory that has lain idle, so single runs vary several-fold.
+    all_ours, all_theirs = [prepare() for _ in range(RUNS)], [measure([*step, "scipy"]) for _ in range(RUNS)]
+    print("Seconds of each run:", *([round(run[0], 1) for run in runs] for runs in (all_ours, all_theirs)))
+    ours, theirs = (sorted(runs)[RUNS // 2] for runs in (all_ours, all_theirs))
     for name, (seconds, memory) in [("lazygnn prepare", ours), ("pandas and SciPy", theirs)]:
         print(f"{name:17} {seconds:6.2f} s {memory:6.0f} MiB")
     print(f"{theirs[0] / ours[0]:.2f} times as fast, in {ours[1] / theirs[1]:.2f} of the memory")

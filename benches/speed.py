@@ -141,12 +141,11 @@ class Speed:
             # Nearly every node is a test node, so scoring them is inference on the whole graph.
             everyone = "--split 0.0001,0,0.9999 --batch-size 8"
             options = flags(name).replace(f"--batch-size {WORKLOADS[name]['batch_size']}", everyone)
-            ours = self.bench.train(self.bench.graph(WORKLOADS[name]["graph"]), f"{options} --steps 1")["eval_seconds"]
-            peer = (
-                None
-                if self.args.no_peers
-                else self.peer("tuned", name, "--steps", 1, "--eval-every", 1)["eval_seconds"]
-            )
+            graph = self.bench.graph(WORKLOADS[name]["graph"])
+            # Each side is timed on its second pass.
+            ours = [self.bench.train(graph, f"{options} --steps 1")["eval_seconds"] for _ in range(2)][-1]
+            twice = ["--steps", 2, "--eval-every", 1]
+            peer = None if self.args.no_peers else self.peer("tuned", name, *twice)["eval_seconds"]
             rows.append([f"`{name}`", f"{ours:.3g}", *([f"{peer:.3g}", f"{peer / ours:.1f}x"] if peer else ["", ""])])
         return markdown(["Model and graph", "Seconds", "Peer", "Lead"], rows)
 

@@ -11,6 +11,8 @@ use std::sync::LazyLock;
 use lazygnn_fuzz::fixture::*;
 use lazygnn_fuzz::{graphsaint, npz_files, ogb, planetoid};
 
+type Pack = dyn Fn(&[u8]) -> Vec<u8> + Send + Sync;
+
 struct Case {
     /// Keeps the sample on the disk.
     _folder: Folder,
@@ -18,7 +20,7 @@ struct Case {
     file: PathBuf,
     original: Vec<u8>,
     /// Adds the checksums that would otherwise stop every mutant.
-    pack: Box<dyn Fn(&[u8]) -> Vec<u8> + Send + Sync>,
+    pack: Box<Pack>,
 }
 
 fn files(sample: fn() -> Folder, names: &[&str]) -> Vec<Case> {

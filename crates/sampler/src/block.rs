@@ -62,6 +62,22 @@ impl Block {
     }
 }
 
+/// The places of the neighbours that pass `keeps`, listed without a branch: few do, where no predictor can guess.
+#[inline(always)]
+pub(crate) fn kept_places<'a>(
+    neighbours: &[NodeId],
+    places: &'a mut Vec<u32>,
+    keeps: impl Fn(NodeId) -> bool,
+) -> &'a [u32] {
+    places.resize(places.len().max(neighbours.len()), 0);
+    let (places, mut kept) = (places.as_mut_slice(), 0);
+    for (place, &source) in neighbours.iter().enumerate() {
+        places[kept] = place as u32;
+        kept += usize::from(keeps(source));
+    }
+    &places[..kept]
+}
+
 /// How layer-wise and subgraph samplers weigh the entries that they keep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weighting {
@@ -108,20 +124,13 @@ impl Weigher {
         let mut places = Vec::new();
         block.add_rows(operator, targets, |block, target| {
             let neighbours = operator.graph.neighbours(target);
-            // Listed without a branch: few entries are kept, at places that no predictor can guess.
-            places.resize(places.len().max(neighbours.len()), 0);
-            let mut kept = 0;
-            for (place, &source) in neighbours.iter().enumerate() {
-                places[kept] = place as u32;
-                kept += usize::from(selection.keeps(source));
-            }
             let (first, scale) = (block.weights.len(), operator.row_scale[target.index()]);
             if operator.self_loops {
                 let probability = if rescaled { selection.node_probability(target) } else { 1.0 };
                 block.push(target, scale * operator.column_factor(target) / probability);
             }
             let first_entry = operator.graph.offsets()[target.index()] as usize;
-            for &place in &places[..kept] {
+            for &place in kept_places(neighbours, &mut places, |source| selection.keeps(source)) {
                 let (source, entry) = (neighbours[place as usize], first_entry + place as usize);
                 let probability = match self.weighting {
                     Weighting::Rescaled => selection.node_probability(source),

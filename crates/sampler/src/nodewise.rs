@@ -2,6 +2,7 @@
 
 use lazygnn_graph::{Draw, Key, NodeId, Operator};
 
+use crate::block::kept_places;
 use crate::sampler::{Context, Scratch, Strategy};
 use crate::{Block, OuterHop};
 
@@ -68,16 +69,29 @@ pub struct Labor {
 }
 
 impl Strategy for Labor {
-    fn rows(&self, operator: &Operator, hop: usize, key: Key, targets: &[NodeId], _: &mut Scratch, block: &mut Block) {
+    fn rows(
+        &self,
+        operator: &Operator,
+        hop: usize,
+        key: Key,
+        targets: &[NodeId],
+        scratch: &mut Scratch,
+        block: &mut Block,
+    ) {
         block.add_rows(operator, targets, |block, target| {
-            let probability = (self.fanout[hop] as f32 / operator.graph.degree(target) as f32).min(1.0);
-            operator.visit_row(target, |source, value| {
-                if source == target {
-                    block.push(source, value);
-                } else if key.with(source.0.into()).unit() < probability {
-                    block.push(source, value / probability);
-                }
-            });
+            let (neighbours, scale) = (operator.graph.neighbours(target), operator.row_scale[target.index()]);
+            let probability = (self.fanout[hop] as f64 / neighbours.len() as f64).min(1.0);
+            let threshold = (probability * u64::MAX as f64) as u64;
+            if operator.self_loops {
+                block.push(target, scale * operator.column_factor(target));
+            }
+            let first_entry = operator.graph.offsets()[target.index()] as usize;
+            for &place in
+                kept_places(neighbours, &mut scratch.chosen, |source| key.with(source.0.into()).0 <= threshold)
+            {
+                let source = neighbours[place as usize];
+                block.push(source, operator.value(scale, source, first_entry + place as usize) / probability as f32);
+            }
         });
     }
 
