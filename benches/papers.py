@@ -147,7 +147,7 @@ class Papers:
         }
         figure, (by_time, by_step, shares) = plt.subplots(1, 3, figsize=(14, 4), layout="constrained")
         for axes in (by_time, by_step):
-            axes.set_prop_cycle(color=[f"C{index // 2}" for index in range(len(lines))])
+            axes.set_prop_cycle(color=[color for color in ("tab:blue", "tab:orange", "tab:green") for _ in modes])
         plot(by_time, "Validation against time", lines, "train_seconds", "val_f1")
         by_time.set_xscale("log")
         plot(by_step, "Loss against steps", lines, "step", "loss")
@@ -168,20 +168,21 @@ class Papers:
         def vary(settings: dict[str, str]) -> dict[str, Runs]:
             return {label: self.figure_runs(f"--sampler ladies {options}") for label, options in settings.items()}
 
+        small = "--recycle-size 1024"
         panels = {
             "Sample size S": {f"S = {size}": f"--recycle-size {size}" for size in (512, 2048, 8192)},
-            "Period R, with ρ = 1": {
-                f"R = {period}": f"--recycle {period} --recycle-growth 1" for period in (2, 16, 128)
+            "Period R, with ρ = 1 and S = 1024": {
+                f"R = {period}": f"--recycle {period} --recycle-growth 1 {small}" for period in (2, 16, 128)
             },
-            "Growth ρ": {
-                "ρ = 0.5, R = 128": "--recycle 128 --recycle-growth 0.5",
-                "ρ = 2, R = 1": "--recycle 1 --recycle-growth 2",
+            "Growth ρ, with S = 1024": {
+                "ρ = 0.5, R = 128": f"--recycle 128 --recycle-growth 0.5 {small}",
+                "ρ = 2, R = 1": f"--recycle 1 --recycle-growth 2 {small}",
             },
         }
         figure, grid = plt.subplots(2, 3, figsize=(14, 7.5), layout="constrained")
         for axes, (title, settings) in zip(grid[0], panels.items(), strict=True):
             plot(axes, title, vary(settings), "step", "val_f1")
-        measured = "--recycle-size 1024 --gradient-error-every 25"
+        measured = f"{small} --gradient-error-every 25"
         inner = vary({"fixed": measured, "resampled": f"{measured} --resample-inner"})
         plot(grid[1][0], "Inner layers, S = 1024", inner, "step", "val_f1")
         plot(grid[1][1], "Inner layers, S = 1024", inner, "step", "gradient_mse")
