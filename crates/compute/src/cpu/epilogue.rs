@@ -57,7 +57,8 @@ impl Sink {
         }
         if let Some((activations, scale)) = &self.gate {
             for (value, &activation) in values.iter_mut().zip(&activations.row(row)[column..][..len]) {
-                *value = if activation > 0.0 { *value * scale } else { 0.0 };
+                // A choice between the two values would compile to a gather.
+                *value = f32::from_bits((*value * scale).to_bits() & u32::from(activation > 0.0).wrapping_neg());
             }
         }
         // SAFETY: the caller has sole use, and an addend or gate that is the output has been read by now.
@@ -86,7 +87,14 @@ impl RowMask {
     }
 
     #[inline(always)]
-    pub fn apply(&self, value: f32, column: usize) -> f32 {
+    pub fn copy(&self, out: &mut [f32], row: &[f32]) {
+        for (column, (out, &value)) in out.iter_mut().zip(row).enumerate() {
+            *out = self.apply(value, column);
+        }
+    }
+
+    #[inline(always)]
+    fn apply(&self, value: f32, column: usize) -> f32 {
         if Dropout::bits(self.row_key, column as u32) >= self.threshold { value * self.scale } else { 0.0 }
     }
 }

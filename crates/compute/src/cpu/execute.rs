@@ -21,13 +21,29 @@ pub struct Executor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn run(&self, ops: &[Op]) {
-        ops.iter().for_each(|op| self.execute(op));
+    pub fn run(&self, mut ops: &[Op]) {
+        while let [op, rest @ ..] = ops {
+            ops = rest;
+            if let Op::Gather { out: dropped, source, rows: None, dropout: Some(dropout) } = *op
+                && let [Op::Gemm { out, a, b, product: Product::Plain, epilogue }, ref rest @ ..] = *rest
+                && a == dropped
+            {
+                let (source, key) = (self.input(source.with_rows(a.rows)), self.frame.key);
+                let dropping = Some(rows::Dropping { out: self.output(a), source, dropout, key });
+                self.multiplier().multiply(&self.sink(out, epilogue), self.input(a), dropping, self.input(b), false);
+                ops = rest;
+            } else {
+                self.execute(op);
+            }
+        }
+    }
+
+    fn multiplier(&self) -> gemm::Multiplier<'a> {
+        gemm::Multiplier { scratch: self.scratch, in_bf16: self.precision == Precision::Bf16Products }
     }
 
     fn execute(&self, op: &Op) {
-        let scratch = self.scratch;
-        let multiplier = gemm::Multiplier { scratch, in_bf16: self.precision == Precision::Bf16Products };
+        let (scratch, multiplier) = (self.scratch, self.multiplier());
         match *op {
             Op::Gather { out, source, rows, dropout } => {
                 let dropout = dropout.map(|dropout| (dropout, self.frame.key));
@@ -53,7 +69,7 @@ impl<'a> Executor<'a> {
             }
             Op::Gemm { out, a, b, product, epilogue } => {
                 let transposed = product == Product::RightTransposed;
-                multiplier.multiply(&self.sink(out, epilogue), self.input(a), self.input(b), transposed);
+                multiplier.multiply(&self.sink(out, epilogue), self.input(a), None, self.input(b), transposed);
             }
             Op::ColumnSums { out, source } => rows::column_sums(self.output(out), self.input(source), scratch),
             Op::Normalise { out, source, width, scale, epilogue } => {

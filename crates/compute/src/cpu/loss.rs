@@ -1,14 +1,19 @@
 //! Cross-entropy losses, each with its gradient.
 
+use std::ops::Range;
+
+use pulp::{Scalar, Simd, WithSimd};
 use rayon::prelude::*;
 
-use super::simd::{exp_of_negative, sum_by, vectorised};
+use super::simd::{dispatch, exp_of_negatives, sum_by};
 use super::storage::Scratch;
 use super::view::{View, ViewMut};
 use crate::LossKind;
 
 const TASK_ROWS: usize = 256;
+const LANE_NUMBERS: [u32; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
 
+#[derive(Clone, Copy)]
 pub struct Targets<'a> {
     pub kind: LossKind,
     pub classes: usize,
@@ -17,54 +22,62 @@ pub struct Targets<'a> {
 }
 
 pub fn weighted_loss(gradient: ViewMut, logits: View, targets: &Targets<'_>, scratch: &Scratch) -> f32 {
-    let Targets { kind, classes, labels, weights } = *targets;
     scratch.with(logits.rows.div_ceil(TASK_ROWS), |partials| {
         partials.par_iter_mut().enumerate().for_each(|(task, partial)| {
-            *partial = 0.0;
-            vectorised(
-                #[inline(always)]
-                || {
-                    for row in task * TASK_ROWS..logits.rows.min((task + 1) * TASK_ROWS) {
-                        // SAFETY: each row goes to one task.
-                        let (gradient, logits, weight) =
-                            (unsafe { gradient.row_mut(row) }, logits.row(row), weights[row]);
-                        *partial += match kind {
-                            LossKind::Softmax => softmax(gradient, logits, classes, labels[row] as usize, weight),
-                            LossKind::Sigmoid => {
-                                sigmoid(gradient, &logits[..classes], &labels[row * classes.div_ceil(32)..], weight)
-                            }
-                        };
-                    }
-                },
-            );
+            let rows = task * TASK_ROWS..logits.rows.min((task + 1) * TASK_ROWS);
+            *partial = dispatch(logits.columns, Task { gradient, logits, targets, rows });
         });
         partials.iter().map(|&partial| f64::from(partial)).sum::<f64>() as f32
     })
 }
 
-/// It works on whole padded rows, eight values at a time, so that no loop has a scalar tail.
+/// Some rows, which no other task has.
+struct Task<'a> {
+    gradient: ViewMut,
+    logits: View,
+    targets: &'a Targets<'a>,
+    rows: Range<usize>,
+}
+
+impl WithSimd for Task<'_> {
+    type Output = f32;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> f32 {
+        let (Targets { kind, classes, labels, weights }, mut total) = (*self.targets, 0.0);
+        for row in self.rows {
+            // SAFETY: each row goes to one task.
+            let (gradient, logits, weight) =
+                (unsafe { self.gradient.row_mut(row) }, self.logits.row(row), weights[row]);
+            total += match kind {
+                LossKind::Softmax => softmax(simd, gradient, logits, classes, labels[row] as usize, weight),
+                LossKind::Sigmoid => {
+                    sigmoid(gradient, &logits[..classes], &labels[row * classes.div_ceil(32)..], weight)
+                }
+            };
+        }
+        total
+    }
+}
+
+/// It works on whole padded rows, so that no loop has a scalar tail.
 #[inline(always)]
-fn softmax(gradient: &mut [f32], logits: &[f32], classes: usize, class: usize, weight: f32) -> f32 {
-    let (octets, logit_octets) = (gradient.as_chunks_mut::<8>().0, logits.as_chunks::<8>().0);
-    let mut largest = [f32::NEG_INFINITY; 8];
-    for (index, (octet, logits)) in octets.iter_mut().zip(logit_octets).enumerate() {
-        for lane in 0..8 {
-            octet[lane] =
-                if 8 * index as u32 + (lane as u32) < classes as u32 { logits[lane] } else { f32::NEG_INFINITY };
-            largest[lane] = if octet[lane] > largest[lane] { octet[lane] } else { largest[lane] };
-        }
+fn softmax<S: Simd>(simd: S, gradient: &mut [f32], logits: &[f32], classes: usize, class: usize, weight: f32) -> f32 {
+    let (vectors, lowest) = (S::as_mut_simd_f32s(gradient).0, simd.splat_f32s(f32::NEG_INFINITY));
+    let (lanes, mut largest) = (S::as_simd_u32s(&LANE_NUMBERS).0[0], lowest);
+    for (index, (vector, &logits)) in vectors.iter_mut().zip(S::as_simd_f32s(logits).0).enumerate() {
+        let left = simd.splat_u32s(classes.saturating_sub(index * S::F32_LANES) as u32);
+        *vector = simd.select_f32s(simd.less_than_u32s(lanes, left), logits, lowest);
+        largest = simd.max_f32s(*vector, largest);
     }
-    let largest = largest.into_iter().fold(f32::NEG_INFINITY, |a, b| if b > a { b } else { a });
-    for octet in octets.iter_mut() {
-        for value in octet {
-            *value = exp_of_negative(*value - largest);
-        }
+    let (largest, mut totals) = (simd.reduce_max_f32s(largest), simd.splat_f32s(0.0));
+    for vector in vectors.iter_mut() {
+        *vector = exp_of_negatives(simd, simd.sub_f32s(*vector, simd.splat_f32s(largest)));
+        totals = simd.add_f32s(totals, *vector);
     }
-    let total = sum_by(gradient.len(), |index| gradient[index]);
-    for octet in gradient.as_chunks_mut::<8>().0 {
-        for value in octet {
-            *value *= weight / total;
-        }
+    let total = simd.reduce_sum_f32s(totals);
+    for vector in vectors {
+        *vector = simd.mul_f32s(*vector, simd.splat_f32s(weight / total));
     }
     gradient[class] -= weight;
     weight * (total.ln() + (largest - logits[class]))
@@ -77,7 +90,7 @@ fn sigmoid(gradient: &mut [f32], logits: &[f32], bits: &[u32], weight: f32) -> f
     for ((gradient, logits), &bits) in gradient.chunks_mut(32).zip(logits.chunks(32)).zip(bits) {
         let (mut linear, mut factors) = ([0.0f32; 32], [1.0f32; 32]);
         for (class, (out, &logit)) in gradient.iter_mut().zip(logits).enumerate() {
-            let (label, tail) = ((bits >> class & 1) as f32, exp_of_negative(-logit.abs()));
+            let (label, tail) = ((bits >> class & 1) as f32, exp_of_negatives(Scalar, -logit.abs()));
             *out = weight * (if logit >= 0.0 { 1.0 } else { tail } / (1.0 + tail) - label);
             (linear[class], factors[class]) = (if logit > 0.0 { logit } else { 0.0 } - logit * label, 1.0 + tail);
         }

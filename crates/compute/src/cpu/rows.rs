@@ -1,5 +1,7 @@
 //! Copying rows, and summing them.
 
+use std::ops::Range;
+
 use lazygnn_graph::{Key, prefetch};
 use rayon::prelude::*;
 
@@ -26,12 +28,34 @@ pub fn gather(out: ViewMut, source: View, rows: Option<&[u32]>, dropout: Option<
             // SAFETY: each row goes to one task.
             let values = unsafe { out.row_mut(row) };
             let Some((dropout, key)) = dropout else { return values.copy_from_slice(source.row(from)) };
-            let mask = RowMask::new(dropout, key, row);
-            for (column, (out, &value)) in values.iter_mut().zip(source.row(from)).enumerate() {
-                *out = mask.apply(value, column);
-            }
+            RowMask::new(dropout, key, row).copy(values, source.row(from));
         },
     );
+}
+
+/// A copy with dropout, which the product that reads it makes a block of rows at a time.
+#[derive(Clone, Copy)]
+pub struct Dropping {
+    pub out: ViewMut,
+    pub source: View,
+    pub dropout: Dropout,
+    pub key: Key,
+}
+
+impl Dropping {
+    /// No other thread may have these rows.
+    pub fn fill(&self, rows: Range<usize>) {
+        vectorised(
+            #[inline(always)]
+            || {
+                for row in rows {
+                    // SAFETY: each row goes to one task.
+                    RowMask::new(self.dropout, self.key, row)
+                        .copy(unsafe { self.out.row_mut(row) }, self.source.row(row));
+                }
+            },
+        );
+    }
 }
 
 pub fn copy(out: ViewMut, source: View, to_rows: Option<&[u32]>) {

@@ -1,6 +1,6 @@
 //! Choosing the instruction set at run time.
 
-use pulp::{Arch, WithSimd};
+use pulp::{Arch, Simd, WithSimd};
 
 /// Runs `work` compiled for the processor's vectors. It and all it calls must be inlined for that to hold.
 #[inline(always)]
@@ -18,6 +18,23 @@ pub fn dispatch<K: WithSimd>(columns: usize, kernel: K) -> K::Output {
     }
     .dispatch(kernel)
 }
+
+/// Calls the method with `$count`, from 1 to 8, as its last generic argument, so that its sums stay in registers.
+macro_rules! with_vectors {
+    ($count:expr, $this:ident.$method:ident::<$simd:ty>$arguments:tt) => {
+        match $count {
+            1 => $this.$method::<$simd, 1> $arguments,
+            2 => $this.$method::<$simd, 2> $arguments,
+            3 => $this.$method::<$simd, 3> $arguments,
+            4 => $this.$method::<$simd, 4> $arguments,
+            5 => $this.$method::<$simd, 5> $arguments,
+            6 => $this.$method::<$simd, 6> $arguments,
+            7 => $this.$method::<$simd, 7> $arguments,
+            _ => $this.$method::<$simd, 8> $arguments,
+        }
+    };
+}
+pub(super) use with_vectors;
 
 pub fn instruction_set() -> &'static str {
     match Arch::new() {
@@ -43,26 +60,33 @@ pub fn sum_by(len: usize, term: impl Fn(usize) -> f32) -> f32 {
     lanes.iter().sum::<f32>() + (len - len % 8..len).map(term).sum::<f32>()
 }
 
-/// `exp(x)` for `x ≤ 0`, within two units in the last place, in arithmetic that vectorises. NaN stays NaN.
+/// `exp(x)` for `x ≤ 0`, within two units in the last place. NaN stays NaN.
 #[inline(always)]
-pub fn exp_of_negative(x: f32) -> f32 {
-    // Adding this rounds to a whole number, and leaves it in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
+pub fn exp_of_negatives<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    // Adding this rounds to a whole number, and leaves it in the low bits, with the bias of an exponent.
+    const ROUNDER: f32 = 12_582_912.0 + 127.0;
     // ln 2 in two parts, the first of which multiplies exactly.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
-    let rest = x - (shifted - ROUNDER) * LN_2[0] - (shifted - ROUNDER) * LN_2[1];
-    let mut series = 1.0 / 5040.0;
-    for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
-        series = series * rest + 1.0 / factorial;
+    let shifted = simd.mul_add_e_f32s(x, simd.splat_f32s(std::f32::consts::LOG2_E), simd.splat_f32s(ROUNDER));
+    let (whole, mut rest) = (simd.sub_f32s(shifted, simd.splat_f32s(ROUNDER)), x);
+    for part in LN_2 {
+        rest = simd.mul_add_e_f32s(whole, simd.splat_f32s(-part), rest);
     }
+    let mut series = simd.splat_f32s(1.0 / 5040.0);
+    for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+        series = simd.mul_add_e_f32s(series, rest, simd.splat_f32s(1.0 / factorial));
+    }
+    let power = simd.wrapping_dyn_shl_u32s(simd.transmute_u32s_f32s(shifted), simd.splat_u32s(23));
     // Below this the gradients would be subnormal, and of no weight.
-    if x < -60.0 { 0.0 } else { series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23) }
+    let is_negligible = simd.less_than_f32s(x, simd.splat_f32s(-60.0));
+    simd.select_f32s(is_negligible, simd.splat_f32s(0.0), simd.mul_f32s(series, simd.transmute_f32s_u32s(power)))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::exp_of_negative;
+    fn exp_of_negative(x: f32) -> f32 {
+        super::exp_of_negatives(pulp::Scalar, x)
+    }
 
     #[test]
     fn the_exponential_matches_the_librarys() {

@@ -8,7 +8,7 @@ use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::epilogue::Sink;
-use super::simd::dispatch;
+use super::simd::{dispatch, with_vectors};
 use super::view::{TASK_VALUES, View, pieces};
 use crate::{Dropout, Element};
 
@@ -141,16 +141,7 @@ impl WithSimd for Task<'_> {
         {
             for row in start..start + together {
                 let column = first * S::F32_LANES;
-                match strip.min(vectors - first) {
-                    1 => self.strip::<S, 1>(simd, row, column, ahead),
-                    2 => self.strip::<S, 2>(simd, row, column, ahead),
-                    3 => self.strip::<S, 3>(simd, row, column, ahead),
-                    4 => self.strip::<S, 4>(simd, row, column, ahead),
-                    5 => self.strip::<S, 5>(simd, row, column, ahead),
-                    6 => self.strip::<S, 6>(simd, row, column, ahead),
-                    7 => self.strip::<S, 7>(simd, row, column, ahead),
-                    _ => self.strip::<S, 8>(simd, row, column, ahead),
-                }
+                with_vectors!(strip.min(vectors - first), self.strip::<S>(simd, row, column, ahead));
             }
         }
     }

@@ -82,6 +82,10 @@ pub fn table() -> Vec<Entry> {
         add!(table, weight_gradient_on_a_full_card, tile_rows, columns);
     }
 
+    for (rows, depth, columns) in [(1, 16, 16), (131, 200, 48), (1100, 72, 144)] {
+        add!(table, products_of_mostly_zeros, rows, depth, columns);
+    }
+
     for kind in [LossKind::Softmax, LossKind::Sigmoid] {
         for (rows, classes) in [(0, 3), (1, 1), (300, 7), (700, 41), (19, 64), (21, 300)] {
             add!(table, loss, kind, rows, classes, 3.0);
@@ -289,6 +293,25 @@ fn weight_gradient(case: &mut Case, depth: usize, rows: usize, columns: usize) {
     let (out, depth) = (case.poisoned(Element::F32, Rows::Fixed(rows), columns), case.rows(depth));
     let (a, b) = (case.input(depth, rows), case.input(depth, columns));
     case.ops.push(Op::Gemm { out, a, b, product: Product::LeftTransposed, epilogue: Epilogue::default() });
+}
+
+/// Each operand in turn has been through dropout, and the first product follows that at once.
+fn products_of_mostly_zeros(case: &mut Case, count: usize, depth: usize, columns: usize) {
+    let (out, epilogue) = sink(case, count, columns, Ending::Everything);
+    let (input, gradient) = (case.input(out.rows, depth), case.input(out.rows, columns));
+    let [few_gradients, few_inputs] = [gradient, input].map(|source| {
+        let out = case.output(source.rows, source.columns);
+        case.ops.push(Op::Gather { out, source, rows: None, dropout: Some(Dropout { rate: 0.75, ..DROPOUT }) });
+        out
+    });
+    let (weights, spread) = (case.input(Rows::Fixed(depth), columns), case.output(out.rows, depth));
+    let bare = |out, a, b, product| Op::Gemm { out, a, b, product, epilogue: Epilogue::default() };
+    case.ops.push(Op::Gemm { out, a: few_inputs, b: weights, product: Product::Plain, epilogue });
+    case.ops.push(bare(spread, few_gradients, weights, Product::RightTransposed));
+    for (a, b) in [(few_inputs, gradient), (input, few_gradients)] {
+        let out = case.poisoned(Element::F32, Rows::Fixed(depth), columns);
+        case.ops.push(bare(out, a, b, Product::LeftTransposed));
+    }
 }
 
 fn weight_gradient_on_a_full_card(case: &mut Case, tile_rows: usize, columns: usize) {

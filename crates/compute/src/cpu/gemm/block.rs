@@ -19,6 +19,8 @@ pub struct Left {
     pub row_step: usize,
     pub depth_step: usize,
     pub depth: usize,
+    /// Past this much of the depth, the right operand is zero.
+    pub terms: usize,
 }
 
 /// One task: these rows and columns of the output, which no other task has.
@@ -57,17 +59,23 @@ impl MultiplyAdd for Floats {
 }
 
 impl Block<'_> {
+    /// Up to `width` columns of the right operand from `column` on, if it is packed in panels of `panel_width`.
+    #[inline(always)]
+    pub fn strip(&self, column: usize, width: usize, panel_width: usize) -> View {
+        let (local, depth) = (column - self.columns.start, self.left.depth);
+        let first = local % panel_width;
+        let columns = panel_width.min(self.columns.len() - (local - first));
+        View::over(&self.packed[(local - first) * depth..], depth, columns)
+            .window(0..depth, first..columns.min(first + width))
+    }
+
     #[inline(always)]
     pub fn compute<S: Simd, M: MultiplyAdd>(self, simd: S) {
         let strip = S::F32_LANES * if S::REGISTER_COUNT >= 32 { 4 } else { 2 };
         let tiles = self.rows.len().div_ceil(TILE_ROWS) * self.columns.len().div_ceil(strip);
         let mut lookahead = self.upcoming.map(|view| Lookahead::new(view, tiles));
         for column in self.columns.clone().step_by(strip) {
-            let local = column - self.columns.start;
-            let panel_start = local / PANEL * PANEL;
-            let panel_width = PANEL.min(self.columns.len() - panel_start);
-            let panel = View::over(&self.packed[panel_start * self.left.depth..], self.left.depth, panel_width);
-            let right = panel.window(0..panel.rows, local % PANEL..panel_width.min(local % PANEL + strip));
+            let right = self.strip(column, strip, PANEL);
             for row in self.rows.clone().step_by(TILE_ROWS) {
                 lookahead[0].advance();
                 lookahead[1].advance();
@@ -89,7 +97,7 @@ impl Block<'_> {
         first_row: usize,
         column: usize,
     ) {
-        let Left { view, row_step, depth_step, depth } = self.left;
+        let Left { view, row_step, depth_step, terms, .. } = self.left;
         let rows = TILE_ROWS.min(self.rows.end - first_row);
         let mut left = [view.address(0, 0); TILE_ROWS];
         for (index, start) in left.iter_mut().enumerate() {
@@ -99,8 +107,8 @@ impl Block<'_> {
             self.sink.prepare(row, column, right.columns);
         }
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; TILE_ROWS];
-        for k in 0..depth {
-            // SAFETY: `right` has `depth` rows of `VECTORS` vectors.
+        for k in 0..terms {
+            // SAFETY: `right` has at least `terms` rows of `VECTORS` vectors.
             let factors = unsafe { right.address(k, 0).cast::<[S::f32s; VECTORS]>().read_unaligned() };
             for row in 0..TILE_ROWS {
                 // SAFETY: the callers checked the left operand's shape against the output's and the depth.
@@ -118,7 +126,7 @@ impl Block<'_> {
 }
 
 /// Prefetches a view in equal instalments, so that reading memory hides behind arithmetic.
-struct Lookahead {
+pub struct Lookahead {
     view: View,
     row: usize,
     column: usize,
@@ -129,13 +137,13 @@ impl Lookahead {
     const LINE: usize = 16;
 
     #[inline(always)]
-    fn new(view: View, instalments: usize) -> Self {
+    pub fn new(view: View, instalments: usize) -> Self {
         let lines = view.rows * view.columns.div_ceil(Self::LINE);
         Self { view, row: 0, column: 0, lines_each: lines.div_ceil(instalments) }
     }
 
     #[inline(always)]
-    fn advance(&mut self) {
+    pub fn advance(&mut self) {
         for _ in 0..self.lines_each {
             if self.row == self.view.rows {
                 return;

@@ -4,14 +4,17 @@
 pub mod bf16;
 mod block;
 mod pack;
+mod skipping;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
 use self::block::{Block, Left, TILE_ROWS};
-use self::pack::{PANEL, pack_panel, pack_transposed};
+use self::pack::{PANEL, pack_panel, pack_transposed, transpose};
+use self::skipping::LINE;
 use super::epilogue::{Sink, add};
+use super::rows::Dropping;
 use super::simd::dispatch;
 use super::storage::Scratch;
 use super::view::{View, ViewMut, for_each_row, pieces};
@@ -26,6 +29,8 @@ const GRADIENT_DEPTH: usize = 128;
 /// `PARTIAL_VALUES`. Neither depends on the thread count, so nor does the result.
 const GRADIENT_PARTS: usize = 32;
 const PARTIAL_VALUES: usize = 5 << 18;
+/// With fewer rows, turning a weight gradient round costs more than skipping zeros saves.
+const TURNED_ROWS: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub struct Multiplier<'a> {
@@ -41,19 +46,23 @@ enum Depth {
 }
 
 impl Multiplier<'_> {
-    /// `sink = a · b`, or `a · bᵀ`.
-    pub fn multiply(self, sink: &Sink, a: View, b: View, transposed: bool) {
+    /// `sink = a · b`, or `a · bᵀ`. With `dropping`, `a` is made here, so that reading its source hides behind arithmetic.
+    pub fn multiply(self, sink: &Sink, a: View, dropping: Option<Dropping>, b: View, transposed: bool) {
         let (rows, columns) = (sink.out.rows, sink.out.columns);
         let expected = if transposed { (columns, a.columns) } else { (a.columns, columns) };
         assert!(a.rows == rows && (b.rows, b.columns) == expected, "gemm of {a:?} and {b:?} into {:?}", sink.out);
         if rows == 0 {
             return;
         }
+        let (source, kept) = dropping.map_or((a, 1.0), |dropping| (dropping.source, 1.0 - dropping.dropout.rate));
+        let skips = !self.in_bf16 && columns.is_multiple_of(LINE) && skipping::is_worthwhile(source, kept);
+        let panel_width = if skips { skipping::forward::PANEL } else { PANEL };
         let depth = a.columns / self.terms_a_lane();
         self.scratch.with(depth * columns, |packed| {
-            let panels = packed.par_chunks_mut(depth * PANEL).with_min_len(TASK_WORK.div_ceil(16 * depth * PANEL));
+            let panels =
+                packed.par_chunks_mut(depth * panel_width).with_min_len(TASK_WORK.div_ceil(16 * depth * panel_width));
             panels.enumerate().for_each(|(index, panel)| {
-                let own = index * PANEL..columns.min((index + 1) * PANEL);
+                let own = index * panel_width..columns.min((index + 1) * panel_width);
                 if transposed {
                     self.operand(b.window(own, 0..b.columns), Depth::AlongRows, |b| pack_transposed(panel, b));
                 } else {
@@ -61,18 +70,29 @@ impl Multiplier<'_> {
                 }
             });
 
+            // Padding is a seventh of a classifier's 48 columns for 41 classes.
+            let is_padding = |term: &usize| {
+                let mut panels = packed.chunks(depth * panel_width);
+                panels.all(|panel| {
+                    panel.chunks(panel.len() / depth).nth(*term).into_iter().flatten().all(|value| value.to_bits() == 0)
+                })
+            };
+            let terms = depth - (0..depth).rev().take(LINE).take_while(is_padding).count();
             let tasks = (rows * columns * depth / TASK_WORK).clamp(1, 4 * rayon::current_num_threads());
             let block_rows = rows.div_ceil(tasks).clamp(48, (LEFT_BLOCK_VALUES / a.columns).clamp(48, 192));
             let block_rows = block_rows.next_multiple_of(TILE_ROWS);
-            let block_columns = columns.div_ceil(tasks.div_ceil(rows.div_ceil(block_rows))).next_multiple_of(PANEL);
+            let block_columns =
+                columns.div_ceil(tasks.div_ceil(rows.div_ceil(block_rows))).next_multiple_of(panel_width);
             pieces(rows, block_rows).for_each(|rows| {
-                let next = a.window(rows.end..a.rows.min(rows.end + block_rows), 0..a.columns);
+                dropping.inspect(|dropping| dropping.fill(rows.clone()));
+                let next = source.window(rows.end..a.rows.min(rows.end + block_rows), 0..a.columns);
                 self.operand(a.window(rows.clone(), 0..a.columns), Depth::AlongRows, |view| {
-                    let left = Left { view, row_step: view.stride, depth_step: 1, depth };
+                    let left = Left { view, row_step: view.stride, depth_step: 1, depth, terms };
                     pieces(columns, block_columns).for_each(|columns| {
                         let upcoming = [next, next.window(0..0, 0..0)];
                         let packed = &packed[columns.start * depth..columns.end * depth];
-                        self.compute(Block { sink, left, packed, rows: rows.clone(), columns, upcoming });
+                        let block = Block { sink, left, packed, rows: rows.clone(), columns, upcoming };
+                        if skips { skipping::forward::compute(block, self.scratch) } else { self.compute(block) }
                     });
                 });
             });
@@ -85,12 +105,31 @@ impl Multiplier<'_> {
             a.rows == b.rows && (out.rows, out.columns) == (a.columns, b.columns),
             "gemm of {a:?}ᵀ and {b:?} into {out:?}"
         );
+        let skips =
+            |view: View| !self.in_bf16 && view.columns.is_multiple_of(LINE) && skipping::is_worthwhile(view, 1.0);
+        let skipping = |sums, sparse, dense| skipping::gradient::accumulate(sums, sparse, dense, self.scratch);
+        if a.rows >= TURNED_ROWS && a.columns >= PANEL && skips(b) {
+            let padded = a.columns.next_multiple_of(LINE);
+            self.scratch.with(b.columns * padded, |turned| {
+                let turned = ViewMut::over(turned, b.columns, padded);
+                self.in_parts(turned, b, a, LINE, skipping);
+                transpose(out, *turned);
+            });
+        } else if b.columns.is_multiple_of(LINE) && skips(a) {
+            self.in_parts(out, a, b, LINE, skipping);
+        } else {
+            self.in_parts(out, a, b, TILE_ROWS, |sums, a, b| self.accumulate(sums, a, b));
+        }
+    }
+
+    /// Shares `out = aᵀ · b` among the threads, each of which calls `accumulate` for a multiple of `unit` rows of sums.
+    fn in_parts(self, out: ViewMut, a: View, b: View, unit: usize, accumulate: impl Fn(ViewMut, View, View) + Sync) {
         let size = out.rows * out.columns;
-        let parts = (a.rows / (8 * GRADIENT_DEPTH)).min(PARTIAL_VALUES / size).clamp(1, GRADIENT_PARTS);
+        let parts = (a.rows / (15 * GRADIENT_DEPTH)).min(PARTIAL_VALUES / size).clamp(1, GRADIENT_PARTS);
         // A power of two divides evenly among the usual core counts.
         let parts = 1 << parts.ilog2();
         let tasks = (a.rows * size / TASK_WORK).clamp(1, rayon::current_num_threads());
-        let band = out.rows.div_ceil(tasks.div_ceil(parts)).next_multiple_of(TILE_ROWS);
+        let band = out.rows.div_ceil(tasks.div_ceil(parts)).next_multiple_of(unit);
         self.scratch.with((parts - 1) * size, |partials| {
             let partials = ViewMut::over(partials, (parts - 1) * out.rows, out.columns);
             let partial = |part: usize| partials.window((part - 1) * out.rows..part * out.rows, 0..out.columns);
@@ -99,7 +138,7 @@ impl Multiplier<'_> {
                 let sums = if part == 0 { out } else { partial(part) };
                 pieces(out.rows, band).for_each(|band| {
                     let (a, b) = (a.window(rows.clone(), band.clone()), b.window(rows.clone(), 0..b.columns));
-                    self.accumulate(sums.window(band, 0..out.columns), a, b);
+                    accumulate(sums.window(band, 0..out.columns), a, b);
                 });
             });
             if parts > 1 {
@@ -135,7 +174,7 @@ impl Multiplier<'_> {
                 let sink = &Sink { addends: [(start > 0).then_some(*sums), None], ..Sink::plain(sums) };
                 let upcoming = [slab(b, start + height), slab(a, start + height)];
                 self.operand(slab(a, start), Depth::DownColumns, |view| {
-                    let left = Left { view, row_step: 1, depth_step: view.stride, depth };
+                    let left = Left { view, row_step: 1, depth_step: view.stride, depth, terms: depth };
                     self.compute(Block { sink, left, packed, rows: 0..sums.rows, columns: 0..b.columns, upcoming });
                 });
             }

@@ -1,0 +1,53 @@
+//! Products that skip the zeros which ReLU and dropout leave in one operand.
+//!
+//! Each non-zero value adds a row of the other operand to its sums. That takes a load for every multiply-add, so it
+//! keeps up with the dense kernel only because those rows are a panel that stays in the first-level cache.
+
+pub mod forward;
+pub mod gradient;
+
+use pulp::Simd;
+
+use crate::cpu::view::View;
+
+/// The rows of a panel: one for each bit of a mask.
+const SLAB: usize = 64;
+/// The values of a cache line.
+pub const LINE: usize = 16;
+const STRIP_VECTORS: usize = 8;
+/// Above this share of non-zero values, the dense kernel is the faster.
+const MOST_FILLED: f64 = 0.6;
+
+/// Judged from a few rows, of whose values dropout will keep the share `kept`. It depends on nothing else, so the result
+/// still does not depend on the threads.
+pub fn is_worthwhile(sparse: View, kept: f32) -> bool {
+    let rows = (0..sparse.rows).step_by(sparse.rows.div_ceil(LINE).max(1));
+    let values = (rows.len() * sparse.columns) as f64;
+    let filled: usize = rows.map(|row| sparse.row(row).iter().filter(|&&value| value != 0.0).count()).sum();
+    filled as f64 * f64::from(kept) < MOST_FILLED * values
+}
+
+/// Adds `value(row) * panel[row]` to `sums`, for each row in `mask`.
+///
+/// # Safety
+/// `panel` has `VECTORS` vectors in each of those rows, which start `stride` values apart.
+#[inline(always)]
+unsafe fn add_rows<S: Simd, const VECTORS: usize>(
+    simd: S,
+    sums: &mut [S::f32s; VECTORS],
+    mut mask: u64,
+    panel: *const f32,
+    stride: usize,
+    value: impl Fn(usize) -> f32,
+) {
+    while mask != 0 {
+        let row = mask.trailing_zeros() as usize;
+        mask &= mask - 1;
+        let value = simd.splat_f32s(value(row));
+        // SAFETY: passed on to the caller.
+        let factors = unsafe { panel.add(row * stride).cast::<[S::f32s; VECTORS]>().read_unaligned() };
+        for vector in 0..VECTORS {
+            sums[vector] = simd.mul_add_e_f32s(value, factors[vector], sums[vector]);
+        }
+    }
+}
