@@ -21,7 +21,8 @@ fn dataset() -> Dataset {
     let features = DenseFeatures::from_fn(NODES as usize, CLASSES as usize, |node, column| {
         let noise = Key::new(0).with(node as u64).with(column as u64).below(1000) as f32 / 400.0;
         f32::from(column == class_of(node as u32)) + noise
-    });
+    })
+    .expect("so few features fit anywhere");
     let mut labels = Labels::single(NODES as usize, CLASSES as usize);
     (0..NODES / 2).for_each(|node| labels.set(NodeId(node), [class_of(node)]));
     Dataset::new(graph, Direction::Undirected, RawFeatures::Matrix(Features::Dense(features)), labels)

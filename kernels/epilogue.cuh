@@ -34,7 +34,7 @@ struct Sink {
     Matrix out, bias, addends[2], gate;
     Dropout dropout;
     float gate_scale;
-    u32 relu, padding;
+    u32 relu;
 
     // `rows` is the output's count. An addend or the gate may be the output, as a thread reads only what it stores.
     template <int N> INLINE void finish(const Frame& frame, u32 rows, Place place, Octet (&values)[N]) const {

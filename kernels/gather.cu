@@ -5,7 +5,7 @@ struct Arguments {
     Matrix out, source;
     Indices rows;
     Dropout dropout;
-    u32 values_field;
+    u32 values_field, padding;
 };
 
 template <class Copy> INLINE void for_own_octet(const Frame& frame, const Matrix& out, Copy copy) {
@@ -34,15 +34,16 @@ KERNEL(copy, 6) {
     });
 }
 
+// The values are in the working element already, so a thread moves an octet's words as they are.
 KERNEL(load, 6) {
+    constexpr int WORDS = 2 * ELEMENT;
     for_own_octet(frame, args.out, [&](u32 row, u32 column) {
-        const float* values = frame.array<float>(args.values_field) + u64(row) * args.out.columns + column;
-        Octet octet;
-        if (u64(values) % 16 == 0) {
-            octet = load_octet<4, ReadOnly>(values);
-        } else {
-            FOR_OCTET(i) octet[i] = __ldg(values + i);
+        const u32* from = frame.array(args.values_field) + (u64(row) * args.out.columns + column) / 8 * WORDS;
+        uint4* to = reinterpret_cast<uint4*>(args.out.at(row, column, ELEMENT));
+#pragma unroll
+        for (int i = 0; i < WORDS / 4; i++, from += 4) {
+            if (u64(from) % 16 == 0) to[i] = __ldg(reinterpret_cast<const uint4*>(from));
+            else to[i] = make_uint4(__ldg(from), __ldg(from + 1), __ldg(from + 2), __ldg(from + 3));
         }
-        args.out.store(row, column, octet);
     });
 }

@@ -17,11 +17,14 @@ struct Key {
 
 // Absent when `scale` is zero.
 struct Dropout {
-    u32 threshold, salt;
+    u32 threshold, salt, first_row;
     float scale;
 
     INLINE bool is_present() const { return scale != 0; }
-    INLINE u32 row_key(const Frame& frame, u32 row) const { return Key{frame.header.key}.with(salt).with(row).bits; }
+
+    INLINE u32 row_key(const Frame& frame, u32 row) const {
+        return Key{frame.header.key}.with(salt).with(u64(first_row) + row).bits;
+    }
 
     INLINE bool keeps(u32 row_key, u32 column) const {
         u32 x = row_key + column * 0x9e3779b9;

@@ -18,7 +18,7 @@ struct Entry {
 struct Listed {
     u32 offsets_field, columns_field, weights_field;
     Dropout dropout;
-    u32 transposed, padding;
+    u32 transposed;
 };
 
 struct Graph {

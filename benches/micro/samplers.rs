@@ -46,9 +46,18 @@ pub fn run(Dataset { graph, train_graph, labels, split, .. }: Dataset) -> Result
             index += 1;
             let sample =
                 sampler.draw(Order { seeds: index, neighbours: index, used_seeds: size, outer_hop }, &mut workspace);
-            let shared = packer.begin(sample, &mut words)?;
-            let step =
-                Step { sample, seeds: None, hops: 0..2, labels: &labels, features: None, history: name == "vrgcn" };
+            words.clear();
+            let mut shared = packer.begin(sample, &mut words);
+            packer.outer_block(sample, &mut shared, &mut words)?;
+            let step = Step {
+                sample,
+                seeds: None,
+                hops: 0..2,
+                labels: &labels,
+                loss_share: 1.0,
+                features: None,
+                history: name == "vrgcn",
+            };
             packer.step(step, &shared, &mut words)?;
             modelled = sample.effort();
             Ok(start.elapsed().as_secs_f64())

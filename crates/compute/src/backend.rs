@@ -15,6 +15,8 @@ pub enum Error {
     Threads(#[from] rayon::ThreadPoolBuildError),
     #[error(transparent)]
     Cuda(#[from] lazygnn_transfer::Error),
+    #[error(transparent)]
+    NoRoom(#[from] lazygnn_graph::memory::NoRoom),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -75,10 +77,17 @@ pub trait Backend {
     fn new_slot(&mut self) -> Result<Self::Slot>;
 
     /// Makes the read-only `buffer` hold `features`, padding included, for as long as the back end lives.
+    /// On the CPU it must be far unless they are in memory.
     fn share(&mut self, buffer: Buffer, features: &Arc<DenseFeatures>) -> Result<()>;
 
     /// Makes `buffer` start with `values`, rounded to its element. It then lives as long as the back end.
     fn write(&mut self, buffer: Buffer, values: &[f32]) -> Result<()>;
+
+    /// As [`Self::write`], from index `start` on, in a buffer that lives only as long as the programs that use it.
+    fn write_part(&mut self, buffer: Buffer, start: usize, values: &[f32]) -> Result<()>;
+
+    /// Makes the f32 row `values` its sum over the ranks of a run. `on_host` does that for values in the host's memory.
+    fn sum_over_ranks(&mut self, values: Matrix, on_host: &dyn Fn(&mut [f32])) -> Result<()>;
 
     /// The rows of `matrix`, which are fixed, end to end, once all queued work is done.
     fn read(&mut self, matrix: Matrix) -> Result<Vec<f32>>;

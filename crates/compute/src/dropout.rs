@@ -8,6 +8,8 @@ pub struct Dropout {
     pub rate: f32,
     /// Tells apart the masks of one step.
     pub salt: u32,
+    /// The number of the first row, so that the parts of a matrix get the mask of the whole.
+    pub first_row: u32,
 }
 
 impl Dropout {
@@ -23,7 +25,7 @@ impl Dropout {
 
     #[inline(always)]
     pub fn row_key(self, frame_key: Key, row: usize) -> u32 {
-        frame_key.with(self.salt.into()).with(row as u64).0 as u32
+        frame_key.with(self.salt.into()).with(u64::from(self.first_row) + row as u64).0 as u32
     }
 
     /// A value is kept when this is at least [`Self::threshold`]. It stays within 32 bits so that it vectorises.

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use lazygnn_graph::Operator;
 use lazygnn_graph::packed::Span;
 
-use crate::{Buffer, Op, Rows, Sparse};
+use crate::{Buffer, Op, Place, Rows, Sparse};
 
 /// The buffers and graphs that some programs touch, for frames up to a given size.
 #[derive(Clone, Debug, Default)]
 pub struct Footprint {
     /// How many elements each buffer needs.
     pub buffers: HashMap<Buffer, usize>,
-    pub operators: Vec<Arc<Operator>>,
+    pub operators: Vec<(Arc<Operator>, Place)>,
 }
 
 impl Footprint {
@@ -29,20 +29,26 @@ impl Footprint {
                 let len = self.buffers.entry(matrix.buffer).or_default();
                 *len = matrix.end(capacity).max(*len);
             }
-            if let Op::Spmm { sparse: Sparse::Graph { operator, .. }, .. } = op
-                && !self.operators.iter().any(|known| Arc::ptr_eq(known, operator))
+            if let Op::Spmm { sparse: Sparse::Graph { operator, .. }, source, .. } = op
+                && !self.has_operator(operator, source.buffer.place)
             {
-                self.operators.push(operator.clone());
+                self.operators.push((operator.clone(), source.buffer.place));
             }
         });
     }
 
-    pub fn buffer_bytes(&self) -> usize {
-        self.buffers.iter().map(|(buffer, len)| len * buffer.element.bytes()).sum()
+    pub fn has_operator(&self, operator: &Arc<Operator>, place: Place) -> bool {
+        self.operators.iter().any(|known| Arc::ptr_eq(&known.0, operator) && known.1 == place)
     }
 
-    pub fn graph_bytes(&self) -> usize {
-        self.operators.iter().map(|operator| operator.bytes()).sum()
+    pub fn buffer_bytes(&self, place: Place) -> usize {
+        let buffers = self.buffers.iter().filter(|(buffer, _)| buffer.place == place);
+        buffers.map(|(buffer, len)| len * buffer.element.bytes()).sum()
+    }
+
+    /// Of a GPU's copies. The CPU reads the graphs where they are.
+    pub fn graph_bytes(&self, place: Place) -> usize {
+        self.operators.iter().filter(|known| known.1 == place).map(|known| known.0.bytes()).sum()
     }
 }
 

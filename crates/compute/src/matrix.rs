@@ -3,6 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use lazygnn_graph::packed::{Field, Span};
+pub use lazygnn_transfer::Place;
+
+use crate::cpu::round_to_bf16 as round;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
@@ -17,6 +20,14 @@ impl Element {
             Self::Bf16 => 2,
         }
     }
+
+    /// Appends an even number of `values` to a batch's words, rounded to this element.
+    pub fn pack(self, values: &[f32], words: &mut Vec<u32>) {
+        match self {
+            Self::F32 => words.extend_from_slice(bytemuck::cast_slice(values)),
+            Self::Bf16 => words.extend(values.as_chunks().0.iter().map(|&[low, high]| round(high) | round(low) >> 16)),
+        }
+    }
 }
 
 /// One allocation. A back end makes it, zeroed, as large as the programs that use it need.
@@ -24,12 +35,19 @@ impl Element {
 pub struct Buffer {
     id: u64,
     pub element: Element,
+    pub place: Place,
 }
 
 impl Buffer {
     pub fn new(element: Element) -> Self {
+        Self::placed(element, Place::Near)
+    }
+
+    /// A far buffer is read at random only as the source of a sparse product or a gather. Any other operation should
+    /// take a chunk of it at a time.
+    pub fn placed(element: Element, place: Place) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), element }
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), element, place }
     }
 }
 
@@ -72,6 +90,10 @@ impl Matrix {
 
     pub fn element(self) -> Element {
         self.buffer.element
+    }
+
+    pub fn is_far(self) -> bool {
+        self.buffer.place == Place::Far
     }
 
     pub fn with_rows(self, rows: Rows) -> Self {

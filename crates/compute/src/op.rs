@@ -30,7 +30,7 @@ pub enum Op {
         source: Matrix,
         to_rows: Option<Field>,
     },
-    /// Copies rows of f32 values, which lie end to end in the batch, into `out`.
+    /// Copies rows of the working element, which lie end to end in the batch, into `out`.
     Load {
         out: Matrix,
         values: Field,
@@ -99,6 +99,7 @@ pub enum Sparse {
     Dropped { block: BlockFields, dropout: Dropout, transposed: bool },
     /// The rows `targets` of a whole graph's operator, as [`Operator::visit_row`] gives them or, with a `fanout`, as
     /// [`Operator::visit_drawn`] does under the frame's key. Node `u` is row `positions[u]` of the source, or row `u`.
+    /// A GPU keeps the graph in the same place as the source.
     Graph { operator: Arc<Operator>, targets: Indices, positions: Option<Field>, fanout: Option<usize> },
 }
 
@@ -212,24 +213,32 @@ impl Op {
 
     /// Every matrix that this operation reads or writes. A fork has none of its own.
     pub fn matrices(&self) -> Vec<Matrix> {
-        let with = |own: &[Matrix], more: &[Option<Matrix>]| own.iter().chain(more.iter().flatten()).copied().collect();
+        let mut all = Vec::new();
+        self.each_matrix(|matrix| all.push(matrix));
+        all
+    }
+
+    /// As [`Self::matrices`], without allocating.
+    pub fn each_matrix(&self, visit: impl FnMut(Matrix)) {
+        let with =
+            |own: &[Matrix], more: &[Option<Matrix>]| own.iter().chain(more.iter().flatten()).copied().for_each(visit);
         match *self {
             Op::Gather { out, source, .. } | Op::Copy { out, source, .. } | Op::ColumnSums { out, source } => {
-                vec![out, source]
+                with(&[out, source], &[])
             }
-            Op::Load { out, .. } => vec![out],
+            Op::Load { out, .. } => with(&[out], &[]),
             Op::Spmm { out, source, epilogue, .. } => with(&[out, source], &epilogue.matrices()),
             Op::Gemm { out, a, b, epilogue, .. } => with(&[out, a, b], &epilogue.matrices()),
             Op::Normalise { out, source, scale, epilogue, .. } => with(&[out, source, scale], &epilogue.matrices()),
-            Op::NormaliseBackward { gradient, source, scale, .. } => vec![gradient, source, scale],
-            Op::Loss(loss) => vec![loss.logits, loss.gradient, loss.history],
+            Op::NormaliseBackward { gradient, source, scale, .. } => with(&[gradient, source, scale], &[]),
+            Op::Loss(loss) => with(&[loss.logits, loss.gradient, loss.history], &[]),
             Op::Update(update) => match update.optimiser {
                 Optimiser::Sgd => with(&[update.weights, update.gradients], &[update.working_copy]),
                 Optimiser::Adam { mean, variance } => {
                     with(&[update.weights, update.gradients, mean, variance], &[update.working_copy])
                 }
             },
-            Op::Fork(_) => Vec::new(),
+            Op::Fork(_) => {}
         }
     }
 }

@@ -12,6 +12,8 @@ pub struct Work {
     pub flops: f64,
     /// Bytes that all other operations read and write. A sparse product reads one source row for each entry.
     pub bytes: f64,
+    /// Of those, the bytes that are read from far sources.
+    pub far_bytes: f64,
     pub operations: f64,
 }
 
@@ -22,6 +24,7 @@ impl Add for Work {
         Self {
             flops: self.flops + other.flops,
             bytes: self.bytes + other.bytes,
+            far_bytes: self.far_bytes + other.far_bytes,
             operations: self.operations + other.operations,
         }
     }
@@ -29,7 +32,12 @@ impl Add for Work {
 
 impl Work {
     pub fn times(self, factor: f64) -> Self {
-        Self { flops: self.flops * factor, bytes: self.bytes * factor, operations: self.operations * factor }
+        Self {
+            flops: self.flops * factor,
+            bytes: self.bytes * factor,
+            far_bytes: self.far_bytes * factor,
+            operations: self.operations * factor,
+        }
     }
 
     /// The work of `ops` on the batch in `words`.
@@ -52,7 +60,12 @@ impl Work {
             Op::Gather { out, .. } | Op::Copy { source: out, .. } => (0.0, 2.0 * bytes(out)),
             _ => (0.0, op.matrices().into_iter().map(bytes).sum()),
         };
-        Self { flops, bytes, operations: 1.0 }
+        let far_bytes = match *op {
+            Op::Spmm { source, .. } if source.is_far() => bytes,
+            Op::Gather { source, .. } if source.is_far() => bytes / 2.0,
+            _ => 0.0,
+        };
+        Self { flops, bytes, far_bytes, operations: 1.0 }
     }
 }
 

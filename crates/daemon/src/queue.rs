@@ -9,9 +9,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use axum::http::StatusCode;
+use lazygnn_graph::memory::HostMemory;
 use lazygnn_report::{Curves, Trace, View};
+use lazygnn_train::Progress;
 use lazygnn_train::options::Device;
-use lazygnn_train::{HostMemory, Progress};
 use tokio::sync::watch;
 
 use crate::data_root::DataRoot;

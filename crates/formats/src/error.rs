@@ -4,6 +4,9 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use lazygnn_graph::AssemblyError;
+use lazygnn_graph::memory::NoRoom;
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Each message is complete: it names the file and holds the cause.
@@ -15,6 +18,8 @@ pub enum Error {
     Io { file: String, cause: io::Error },
     #[error("{what} needs {:.1} GiB of memory, which is more than this machine offers", *.bytes as f64 / (1u64 << 30) as f64)]
     Memory { what: String, bytes: usize },
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
     #[error("cannot generate this graph: {0}")]
     Shape(String),
     #[error(
@@ -40,7 +45,7 @@ impl Error {
                     | ErrorKind::InvalidInput
                     | ErrorKind::UnexpectedEof
             ),
-            Self::Memory { .. } | Self::Download { .. } => false,
+            Self::Memory { .. } | Self::NoRoom(_) | Self::Download { .. } => false,
         }
     }
 }
@@ -60,6 +65,10 @@ impl Origin {
 
     pub fn invalid(&self, cause: impl Display) -> Error {
         Error::Invalid { file: self.0.clone(), cause: cause.to_string() }
+    }
+
+    pub fn unassembled(&self, cause: AssemblyError) -> Error {
+        if let AssemblyError::NoRoom(cause) = cause { cause.into() } else { self.invalid(cause) }
     }
 
     pub fn io(&self, cause: io::Error) -> Error {

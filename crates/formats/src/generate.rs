@@ -2,13 +2,16 @@
 
 use std::array;
 
-use lazygnn_graph::{Csr, Dataset, DenseFeatures, Direction, Features, Key, Labels, NodeId, Pages, RawFeatures, Split};
+use lazygnn_graph::{
+    Csr, Dataset, DenseFeatures, Direction, EdgeSorter, Features, Key, Labels, NodeId, Pages, RawFeatures, Split,
+};
 use rayon::prelude::*;
 
 use crate::error::{Origin, Result};
 use crate::parts::zeroed_features;
 use crate::{Shape, labels};
 
+const BATCH_EDGES: usize = 1 << 16;
 const COMMUNITY_SIZE: usize = 250;
 const SMALLEST_COMMUNITY: usize = 20;
 const SHARE_OF_EDGES_INSIDE: f32 = 0.7;
@@ -35,8 +38,9 @@ enum Stream {
 pub fn generate(shape: &Shape, seed: u64) -> Result<Dataset> {
     shape.check()?;
     let origin = Origin::from("the generated graph");
-    // At the peak, an edge is held as a pair, as a one-way entry and as two entries.
-    origin.check_memory::<[NodeId; 5]>(shape.edges.saturating_add(2 * shape.nodes), 1)?;
+    origin.check_memory::<[u64; 4]>(shape.nodes, 1)?;
+    // Refused now if there is no room, rather than when the disk is full. At the peak an edge takes about this much.
+    drop(Pages::<[NodeId; 5]>::bulk(shape.edges)?);
     let mut features = zeroed_features(&origin, shape.nodes, shape.features)?;
     let mut labels = if shape.multi_label {
         labels::empty_multi(&origin, shape.nodes, shape.classes)?
@@ -45,12 +49,12 @@ pub fn generate(shape: &Shape, seed: u64) -> Result<Dataset> {
     };
 
     let world = World::new(shape, seed);
-    let graph = world.graph();
+    let graph = world.graph()?;
     world.fill_features(&mut features);
     world.fill_labels(&mut labels);
     let split = world.split();
     Ok(Dataset {
-        train_graph: shape.inductive.then(|| graph.induced(&split.train)),
+        train_graph: shape.inductive.then(|| graph.induced(&split.train)).transpose()?,
         split: Some(split),
         notes: vec![format!("Synthetic: {} communities, generated from seed {seed}.", world.topics.len())],
         ..Dataset::new(graph, Direction::Undirected, RawFeatures::Matrix(Features::Dense(features)), labels)
@@ -83,10 +87,9 @@ impl<'a> World<'a> {
         self.key.with(stream as u64)
     }
 
-    fn graph(&self) -> Csr {
+    fn graph(&self) -> Result<Csr> {
         let (nodes, communities, key) = (self.shape.nodes, self.topics.len(), self.stream(Stream::Edges));
-        let mut edges = Pages::<[NodeId; 2]>::zeroed(self.shape.edges);
-        edges.par_iter_mut().enumerate().for_each(|(edge, ends)| {
+        let ends = |edge: usize| {
             let key = key.with(edge as u64);
             let source = favour_low(key.with(0), nodes);
             let target = if key.with(1).unit() < SHARE_OF_EDGES_INSIDE {
@@ -95,19 +98,22 @@ impl<'a> World<'a> {
             } else {
                 favour_low(key.with(2), nodes)
             };
-            *ends = [self.id_of_rank[source], self.id_of_rank[target]];
-        });
-        let pairs = edges.iter().map(|&[source, target]| (source, target));
-        Csr::from_edges(nodes, pairs, Direction::Undirected).expect("every end is a node").0
+            [self.id_of_rank[source], self.id_of_rank[target]]
+        };
+        let (sorter, edges) = (EdgeSorter::new(nodes, Direction::Undirected), self.shape.edges);
+        let batch = |first: usize| (first..edges.min(first + BATCH_EDGES)).map(ends).collect::<Vec<_>>();
+        (0..edges).into_par_iter().step_by(BATCH_EDGES).try_for_each(|first| sorter.add(&batch(first)))?;
+        Ok(sorter.finish()?.0)
     }
 
     fn fill_features(&self, features: &mut DenseFeatures) {
-        let (width, stride, noise) = (features.width(), features.stride(), self.stream(Stream::FeatureNoise));
+        let (width, noise) = (features.width(), self.stream(Stream::FeatureNoise));
         let axes = points(self.stream(Stream::FeatureAxes), width);
         let scale = self.shape.signal / (width as f32).sqrt();
         let centre = |topic| axes.iter().map(move |axis| scale * dot(topic, axis));
         let centres: Vec<f32> = self.topics.par_iter().flat_map_iter(centre).collect();
-        features.values_mut().par_chunks_mut(stride).enumerate().for_each(|(node, row)| {
+        features.each_row(|node, row| {
+            let node = node.index();
             let (key, centre) =
                 (noise.with(node as u64), &centres[self.community_of_id[node] as usize * width..][..width]);
             for (column, (slot, mean)) in row.iter_mut().zip(centre).enumerate() {

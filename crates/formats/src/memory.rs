@@ -1,7 +1,7 @@
 //! Data that lies in a caller's memory: tables, or arrays whose rows are nodes 0, 1, …
 
+use lazygnn_graph::memory::sweep;
 use lazygnn_graph::{Csr, Dataset, Direction, Features, Labels, NodeId, RawFeatures, Repairs};
-use rayon::prelude::*;
 
 use crate::error::{Origin, Result};
 use crate::numpy::{ArrayView, SparseView, sparse_features};
@@ -127,18 +127,18 @@ impl EdgeArrays {
         };
         let sources = sources.open(origin.part("source"))?.to_pages::<NodeId>()?;
         let targets = targets.open(origin.part("target"))?.to_pages::<NodeId>()?;
-        let highest = || sources.par_iter().chain(targets.par_iter()).max();
+        let highest = || sweep(&sources).chain(sweep(&targets)).max();
         let nodes = nodes.unwrap_or_else(|| highest().map_or(0, |node| node.index() + 1));
-        let ends = sources.iter().copied().zip(targets.iter().copied());
+        let ends = sweep(&sources).zip(sweep(&targets));
         let Some(weights) = weights else {
-            return Csr::from_edges(nodes, ends, direction).map_err(|cause| origin.invalid(cause));
+            return Csr::from_edges(nodes, ends, direction).map_err(|cause| origin.unassembled(cause));
         };
         let weights = weights.open("edge_weight".into())?.to_pages::<f32>()?;
         if weights.len() != sources.len() {
             return Err(origin.invalid(format!("there are {} edges, but {} weights", sources.len(), weights.len())));
         }
-        let weighted = ends.zip(weights.iter()).map(|((source, target), &weight)| (source, target, weight));
+        let weighted = ends.zip(sweep(&weights)).map(|((source, target), weight)| (source, target, weight));
         Csr::from_weighted_edges(nodes, weighted.filter(|edge| edge.2 != 0.0), direction)
-            .map_err(|cause| origin.invalid(cause))
+            .map_err(|cause| origin.unassembled(cause))
     }
 }

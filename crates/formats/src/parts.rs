@@ -1,6 +1,6 @@
 //! The checks and the notes that every format shares.
 
-use lazygnn_graph::{Csr, Dataset, DenseFeatures, Direction, Labels, NodeId, RawFeatures, Repairs, Split, padded};
+use lazygnn_graph::{Csr, Dataset, DenseFeatures, Direction, Labels, NodeId, RawFeatures, Repairs, Split};
 
 use crate::error::{Origin, Result};
 use crate::limits;
@@ -101,8 +101,7 @@ pub fn check_feature_shape(origin: &Origin, rows: usize, width: usize) -> Result
 
 pub fn zeroed_features(origin: &Origin, rows: usize, width: usize) -> Result<DenseFeatures> {
     check_feature_shape(origin, rows, width)?;
-    origin.check_memory::<f32>(rows, padded(width))?;
-    Ok(DenseFeatures::zeroed(rows, width))
+    Ok(DenseFeatures::zeroed(rows, width)?)
 }
 
 /// Runs three independent jobs at once.

@@ -87,17 +87,12 @@ pub fn for_each_row(path: &Path, mut visit: impl FnMut(Row) -> Result<()>) -> Re
     Ok(index)
 }
 
-/// A table of `WIDTH` columns.
-pub fn read_table<T: Element, const WIDTH: usize>(path: &Path) -> Result<Vec<[T; WIDTH]>> {
-    let mut rows = Vec::new();
-    for_each_row(path, |row| {
-        let mut values = [T::default(); WIDTH];
-        row.parse(&mut values).map(|()| rows.push(values))
-    })?;
-    Ok(rows)
-}
-
 /// One value a line.
 pub fn read_column<T: Element>(path: &Path) -> Result<Vec<T>> {
-    read_table::<T, 1>(path).map(Vec::into_flattened)
+    let mut values = Vec::new();
+    for_each_row(path, |row| {
+        let mut value = [T::default()];
+        row.parse(&mut value).map(|()| values.extend(value))
+    })?;
+    Ok(values)
 }

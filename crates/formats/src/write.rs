@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use lazygnn_graph::memory::sweep;
 use lazygnn_graph::{Csr, Dataset, Features, Labels, NodeId, RawFeatures, Split};
 use npyz::{DType, WriteOptions, WriterBuilder};
 use zip::write::SimpleFileOptions;
@@ -32,7 +33,7 @@ fn write_files(dataset: &Dataset, features: &Features, folder: &Path) -> io::Res
     for (name, graph) in [(GRAPH, Some(&dataset.graph)), (TRAIN_GRAPH, dataset.train_graph.as_ref())] {
         let Some(graph) = graph else { continue };
         // A matrix row lists targets, and a row of the graph lists sources.
-        let reversed = dataset.directed.then(|| graph.reversed());
+        let reversed = dataset.directed.then(|| graph.reversed()).transpose().map_err(io::Error::other)?;
         write(name, &|out| write_adjacency(out, reversed.as_ref().unwrap_or(graph)))?;
     }
     write(FEATURES, &|out| write_features(out, features))?;
@@ -59,9 +60,9 @@ fn write_adjacency(out: &mut BufWriter<File>, graph: &Csr) -> io::Result<()> {
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     let mut zip = ZipWriter::new(out);
     zip.start_file("indices.npy", options)?;
-    write_indices(&mut zip, nodes, graph.all_neighbours().iter().map(|node| node.0.into()))?;
+    write_indices(&mut zip, nodes, entries, sweep(graph.all_neighbours()).map(|node| node.0.into()))?;
     zip.start_file("indptr.npy", options)?;
-    write_indices(&mut zip, entries, graph.offsets().iter().copied())?;
+    write_indices(&mut zip, entries, nodes + 1, graph.offsets().iter().copied())?;
     zip.start_file("format.npy", options)?;
     write_npy(&mut zip, "|S3", &[], [*b"csr"].into_iter())?;
     zip.start_file("shape.npy", options)?;
@@ -73,17 +74,17 @@ fn write_adjacency(out: &mut BufWriter<File>, graph: &Csr) -> io::Result<()> {
 }
 
 /// In 32 bits where `highest` fits them, as SciPy does.
-fn write_indices(out: impl Write, highest: usize, values: impl ExactSizeIterator<Item = u64>) -> io::Result<()> {
+fn write_indices(out: impl Write, highest: usize, len: usize, values: impl Iterator<Item = u64>) -> io::Result<()> {
     if i32::try_from(highest).is_ok() {
-        write_npy(out, "<i4", &[values.len()], values.map(|value| (value as i32).to_le_bytes()))
+        write_npy(out, "<i4", &[len], values.map(|value| (value as i32).to_le_bytes()))
     } else {
-        write_npy(out, "<i8", &[values.len()], values.map(u64::to_le_bytes))
+        write_npy(out, "<i8", &[len], values.map(u64::to_le_bytes))
     }
 }
 
 fn write_features(out: impl Write, features: &Features) -> io::Result<()> {
     let row = |node| match features {
-        Features::Dense(dense) => dense.row(node).to_vec(),
+        Features::Dense(dense) => dense.row(node).into_owned(),
         Features::Sparse(sparse) => {
             let (mut row, (columns, values)) = (vec![0.0; sparse.width], sparse.row(node));
             columns.iter().zip(values).for_each(|(&column, &value)| row[column as usize] = value);

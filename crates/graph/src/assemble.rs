@@ -1,9 +1,11 @@
 //! Builds a valid [`Csr`] from edges as files give them: unordered, repeated, one-way or looped.
 
-use std::ops::Range;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
+use crate::csr::{each_row, split_rows};
+use crate::memory::{NoRoom, release, sweep};
 use crate::weights::check_weights;
 use crate::{Csr, EdgeSorter, Key, NodeId, Pages};
 
@@ -40,6 +42,8 @@ pub enum AssemblyError {
     NotSymmetric,
     #[error("each edge must have a positive, finite weight")]
     BadWeights,
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
 }
 
 /// Checks that `offsets` cut `entries` values into rows.
@@ -58,14 +62,12 @@ impl Csr {
         let sorter = EdgeSorter::new(nodes, direction);
         let next_batch = || Some(edges.by_ref().take(BATCH_EDGES).map(<[NodeId; 2]>::from).collect::<Vec<_>>());
         let batches = std::iter::from_fn(next_batch).take_while(|batch| !batch.is_empty());
-        let unknown = batches.par_bridge().filter_map(|batch| {
+        let unknown = batches.par_bridge().map(|batch| {
             let highest = batch.as_flattened().iter().copied().max();
-            check_highest(highest, nodes).map_or(highest, |()| {
-                sorter.add(&batch);
-                None
-            })
+            check_highest(highest, nodes).map_or(Ok(highest), |()| sorter.add(&batch).map(|()| None))
         });
-        check_highest(unknown.max(), nodes).map(|()| sorter.finish())
+        check_highest(unknown.try_reduce(|| None, |a, b| Ok(a.max(b)))?, nodes)?;
+        Ok(sorter.finish()?)
     }
 
     /// The graph in which row `u` lists the nodes that `u` sends to. Symmetric rows are kept in place.
@@ -75,16 +77,16 @@ impl Csr {
         direction: Direction,
     ) -> Result<(Self, Repairs), AssemblyError> {
         check_offsets(&offsets, targets.len())?;
-        let mut graph = Self { offsets, neighbours: targets, weights: None };
+        let mut graph = Self::new(offsets, targets, None);
         let mut repairs = Repairs::default();
         if !graph.par_node_ids().all(|node| graph.row_is_valid(node)) {
-            check_highest(graph.neighbours.par_iter().copied().max(), graph.nodes())?;
+            check_highest(sweep(&graph.neighbours).max(), graph.nodes())?;
             repairs = graph.tidy();
         }
         match direction {
-            Direction::Undirected => repairs.mirrored = graph.symmetrise(),
+            Direction::Undirected => repairs.mirrored = graph.symmetrise()?,
             Direction::Directed if graph.is_symmetric() => {}
-            Direction::Directed => graph = graph.reversed(),
+            Direction::Directed => graph = graph.reversed()?,
         }
         Ok((graph, repairs))
     }
@@ -97,10 +99,10 @@ impl Csr {
         direction: Direction,
     ) -> Result<Self, AssemblyError> {
         check_offsets(&offsets, neighbours.len())?;
-        let graph = Self { offsets, neighbours, weights };
+        let graph = Self::new(offsets, neighbours, weights);
         match graph.weights() {
             Some(weights) if weights.len() != graph.entries() => return Err(AssemblyError::BadWeights),
-            weights => check_weights(weights.unwrap_or_default().iter().copied())?,
+            weights => check_weights(sweep(weights.unwrap_or_default()))?,
         }
         if !graph.par_node_ids().all(|node| graph.row_is_valid(node)) {
             return Err(AssemblyError::BadRow);
@@ -118,20 +120,15 @@ impl Csr {
     }
 
     /// The graph with every edge turned round.
-    pub fn reversed(&self) -> Self {
-        let mut graph = self.sent_by_rows(Direction::Directed);
-        graph.weights = self.weights().map(|_| graph.map_entries(|row, column| self.weight(column, row)));
-        graph
-    }
-
-    /// The row and column of every entry of `rows`, in order.
-    pub(crate) fn pairs_in(&self, rows: Range<usize>) -> impl Iterator<Item = (NodeId, NodeId)> {
-        let rows = rows.map(|row| NodeId(row as u32));
-        rows.flat_map(|row| self.neighbours(row).iter().map(move |&column| (row, column)))
+    pub fn reversed(&self) -> Result<Self, NoRoom> {
+        let mut graph = self.sent_by_rows(Direction::Directed)?;
+        graph.weights =
+            self.weights().map(|_| graph.map_entries(|row, column| self.weight(column, row))).transpose()?;
+        Ok(graph)
     }
 
     fn row_is_valid(&self, node: NodeId) -> bool {
-        let row = self.neighbours(node);
+        let row = &*self.neighbours(node);
         // Without an early exit, the comparisons vectorise.
         let ascends = row.iter().zip(row.iter().skip(1)).fold(true, |ascends, (a, b)| ascends & (a < b));
         ascends && row.last().is_none_or(|last| last.index() < self.nodes()) && row.binary_search(&node).is_err()
@@ -141,7 +138,7 @@ impl Csr {
     fn is_symmetric(&self) -> bool {
         let hash = |low: NodeId, high: NodeId| Key(u64::from(low.0) << 32 | u64::from(high.0)).with(0).0;
         let imbalance = |node: NodeId| {
-            let row = self.neighbours(node);
+            let row = &*self.neighbours(node);
             let (below, above) = row.split_at(row.partition_point(|&other| other < node));
             let sum = below.iter().fold(0u64, |sum, &low| sum.wrapping_add(hash(low, node)));
             above.iter().fold(sum, |sum, &high| sum.wrapping_sub(hash(node, high)))
@@ -150,66 +147,69 @@ impl Csr {
     }
 
     /// Adds the missing mirror entries, and counts them. An entry and its mirror both take the larger weight.
-    pub(crate) fn symmetrise(&mut self) -> usize {
+    pub(crate) fn symmetrise(&mut self) -> Result<usize, NoRoom> {
         if self.weights.is_none() && self.is_symmetric() {
-            return 0;
+            return Ok(0);
         }
-        let mut both = self.sent_by_rows(Direction::Undirected);
-        both.weights = self.weights().map(|_| both.map_entries(|a, b| self.weight(a, b).max(self.weight(b, a))));
+        let mut both = self.sent_by_rows(Direction::Undirected)?;
+        both.weights =
+            self.weights().map(|_| both.map_entries(|a, b| self.weight(a, b).max(self.weight(b, a)))).transpose()?;
         let added = both.entries() - self.entries();
         *self = both;
-        added
+        Ok(added)
     }
 
     /// The graph in which each row sends to its columns.
-    fn sent_by_rows(&self, direction: Direction) -> Self {
+    fn sent_by_rows(&self, direction: Direction) -> Result<Self, NoRoom> {
         let sorter = EdgeSorter::new(self.nodes(), direction);
         let entries = self.all_neighbours().par_chunks(BATCH_EDGES).enumerate();
-        entries.for_each(|(batch, columns)| {
+        entries.try_for_each(|(batch, columns)| {
             let first = (batch * BATCH_EDGES) as u64;
             let mut row = self.offsets.partition_point(|&start| start <= first) - 1;
             let edge = |(&column, entry)| {
                 row += self.offsets[row + 1..].iter().take_while(|&&start| start <= entry).count();
                 [NodeId(row as u32), column]
             };
-            sorter.add(&columns.iter().zip(first..).map(edge).collect::<Vec<_>>());
-        });
-        sorter.finish().0
+            let edges: Vec<_> = columns.iter().zip(first..).map(edge).collect();
+            release(columns);
+            sorter.add(&edges)
+        })?;
+        Ok(sorter.finish()?.0)
     }
 
     /// Sorts the rows, and drops repeats and self loops in place.
     fn tidy(&mut self) -> Repairs {
-        let (before, offsets) = (self.entries(), &self.offsets);
-        let parts = split_rows(offsets, &mut self.neighbours, 8 * rayon::current_num_threads());
-        let kept: Vec<Kept> = parts
-            .into_par_iter()
-            .flat_map_iter(|(rows, mut rest)| {
-                rows.map(move |node| {
-                    let row = rest.split_off_mut(..(offsets[node + 1] - offsets[node]) as usize);
-                    tidy_row(NodeId(node as u32), row.expect("a part holds its rows"))
-                })
-            })
-            .collect();
+        let (before, self_loops) = (self.entries(), AtomicUsize::new(0));
+        let lengths: Vec<_> = self.node_ids().map(|_| AtomicU32::new(0)).collect();
+        each_row(&self.offsets, &mut self.neighbours, |node, row| {
+            let (len, had_loop) = tidy_row(node, row);
+            lengths[node.index()].store(len as u32, Relaxed);
+            if had_loop {
+                self_loops.fetch_add(1, Relaxed);
+            }
+        });
 
-        let mut end = 0;
-        for (offset, row) in self.offsets.iter_mut().zip(&kept) {
-            let start = std::mem::replace(offset, end as u64) as usize;
-            self.neighbours.copy_within(start..start + row.len as usize, end);
-            end += row.len as usize;
+        let parts =
+            split_rows(&self.offsets, &mut self.neighbours, 1).into_iter().map(|(rows, part)| (rows, part.len()));
+        let (mut read, mut end) = (0, 0);
+        for (rows, entries) in parts.collect::<Vec<_>>() {
+            let written = end;
+            for node in rows {
+                let (start, len) = (self.offsets[node] as usize, lengths[node].load(Relaxed) as usize);
+                self.neighbours.copy_within(start..start + len, end);
+                (self.offsets[node], end) = (end as u64, end + len);
+            }
+            read += entries;
+            release(&self.neighbours[written..read]);
         }
-        self.offsets[kept.len()] = end as u64;
-        let self_loops = kept.iter().filter(|row| row.had_loop).count();
+        self.offsets[lengths.len()] = end as u64;
+        let self_loops = self_loops.into_inner();
         Repairs { repeats: before - end - self_loops, self_loops, mirrored: 0 }
     }
 }
 
-/// What is left of a row, at its front.
-struct Kept {
-    len: u32,
-    had_loop: bool,
-}
-
-fn tidy_row(node: NodeId, row: &mut [NodeId]) -> Kept {
+/// How much is left of the row, at its front, and whether it had a self loop.
+fn tidy_row(node: NodeId, row: &mut [NodeId]) -> (usize, bool) {
     row.sort_unstable();
     let (mut len, mut had_loop) = (0, false);
     for place in 0..row.len() {
@@ -220,7 +220,7 @@ fn tidy_row(node: NodeId, row: &mut [NodeId]) -> Kept {
             len += 1;
         }
     }
-    Kept { len: len as u32, had_loop }
+    (len, had_loop)
 }
 
 fn check_highest(highest: Option<NodeId>, nodes: usize) -> Result<(), AssemblyError> {
@@ -228,23 +228,6 @@ fn check_highest(highest: Option<NodeId>, nodes: usize) -> Result<(), AssemblyEr
         Some(id) if id.index() >= nodes => Err(AssemblyError::NoSuchNode { id: id.0, nodes }),
         _ => Ok(()),
     }
-}
-
-/// Cuts the rows into `parts` runs of about equally many entries.
-pub(crate) fn split_rows<'a, T>(
-    offsets: &[u64],
-    mut entries: &'a mut [T],
-    parts: usize,
-) -> Vec<(Range<usize>, &'a mut [T])> {
-    let nodes = offsets.len() - 1;
-    let share = offsets[nodes] / parts as u64 + 1;
-    let boundary = |part: usize| offsets[..nodes].partition_point(|&start| start < part as u64 * share);
-    let cut = |part| {
-        let rows = boundary(part)..boundary(part + 1);
-        let len = (offsets[rows.end] - offsets[rows.start]) as usize;
-        (rows, entries.split_off_mut(..len).expect("the offsets lie within the entries"))
-    };
-    (0..parts).map(cut).collect()
 }
 
 #[cfg(test)]
@@ -259,6 +242,11 @@ mod tests {
         edges.iter().map(|&(a, b)| (NodeId(a), NodeId(b))).collect()
     }
 
+    fn pairs(graph: &Csr) -> Edges {
+        let row = |row| graph.neighbours(row).into_owned().into_iter().map(move |column| (row, column));
+        graph.node_ids().flat_map(row).collect()
+    }
+
     fn rows_of(nodes: usize, edges: &Edges) -> (Pages<u64>, Pages<NodeId>) {
         let mut edges = edges.clone();
         edges.sort_by_key(|edge| edge.0);
@@ -271,7 +259,7 @@ mod tests {
     fn repairs_are_counted() {
         let edges = ids(&[(0, 1), (0, 1), (1, 0), (1, 1), (1, 2)]);
         let (graph, repairs) = Csr::from_edges(4, edges.into_iter(), Direction::Undirected).unwrap();
-        assert_eq!(graph.pairs_in(0..4).collect::<Edges>(), ids(&[(0, 1), (1, 0), (1, 2), (2, 1)]));
+        assert_eq!(pairs(&graph), ids(&[(0, 1), (1, 0), (1, 2), (2, 1)]));
         assert_eq!(repairs, Repairs { repeats: 1, self_loops: 1, mirrored: 1 });
     }
 
@@ -293,8 +281,8 @@ mod tests {
                 let (offsets, targets) = rows_of(nodes, &edges);
                 let listed = pool.install(|| Csr::from_edges(nodes, edges.iter().copied(), direction)).unwrap();
                 let compressed = pool.install(|| Csr::from_rows(offsets, targets, direction)).unwrap();
-                assert!(listed.0.pairs_in(0..nodes).eq(expected.iter().copied()), "seed {seed}");
-                assert!(compressed.0.pairs_in(0..nodes).eq(expected), "seed {seed}");
+                assert!(pairs(&listed.0).into_iter().eq(expected.iter().copied()), "seed {seed}");
+                assert!(pairs(&compressed.0).into_iter().eq(expected), "seed {seed}");
                 assert_eq!(listed.1, compressed.1);
             }
         }

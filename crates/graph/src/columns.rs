@@ -1,5 +1,6 @@
 //! A table's feature columns, before anything is learnt about them.
 
+use crate::memory::sweep;
 use crate::{Names, Pages};
 
 #[derive(Clone, Debug)]
@@ -30,8 +31,8 @@ impl Cells {
 
     pub fn missing(&self) -> usize {
         match self {
-            Self::Numbers(values) => values.iter().filter(|value| value.is_nan()).count(),
-            Self::Categories { codes, .. } => codes.iter().filter(|&&code| code == Self::MISSING).count(),
+            Self::Numbers(values) => sweep(values).filter(|value| value.is_nan()).count(),
+            Self::Categories { codes, .. } => sweep(codes).filter(|&code| code == Self::MISSING).count(),
         }
     }
 }

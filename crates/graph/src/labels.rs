@@ -54,6 +54,10 @@ impl Labels {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.words[..]) + self.known.len()
+    }
+
     pub fn nodes(&self) -> usize {
         self.known.len()
     }

@@ -38,7 +38,12 @@ impl Csr {
             && entries * width > 128 * self.entries()
     }
 
-    pub fn locality(&self) -> Locality {
+    /// It is found once.
+    pub fn locality(&self) -> &Locality {
+        self.locality.get_or_init(|| self.propagate_labels())
+    }
+
+    fn propagate_labels(&self) -> Locality {
         let communities: Vec<_> = self.node_ids().map(|node| AtomicU32::new(node.0)).collect();
         let mut chosen = Vec::new();
         for round in 0..ROUNDS * GROUPS {
@@ -55,7 +60,7 @@ impl Csr {
     fn most_common(&self, node: NodeId, communities: &[AtomicU32]) -> u32 {
         // A community and its votes, by hash. One with a single vote gives way to a newcomer, and the others stay.
         let mut tallies = [(0u32, 0u32); 128];
-        let (neighbours, mut best) = (self.neighbours(node), u64::from(communities[node.index()].load(Relaxed)));
+        let (neighbours, mut best) = (&*self.neighbours(node), u64::from(communities[node.index()].load(Relaxed)));
         for neighbour in neighbours.iter().step_by(neighbours.len().div_ceil(VOTERS).max(1)) {
             let community = communities[neighbour.index()].load(Relaxed);
             let hash = community.wrapping_mul(0x9e37_79b9) >> 8;

@@ -6,6 +6,11 @@ use rayon::prelude::*;
 
 use crate::{Csr, Key, NodeId, prefetch};
 
+/// On disk, one read of a row with up to this many entries for each pick beats a read for each pick.
+const READ_WHOLE: usize = 1024;
+/// Enough reads under way to keep a solid-state disk busy.
+const DISK_ROWS_AHEAD: usize = 32;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Normalisation {
     /// `D^-1/2 (A + I) D^-1/2`
@@ -38,11 +43,8 @@ pub struct Draw {
 
 impl Operator {
     pub fn new(graph: Arc<Csr>, normalisation: Normalisation) -> Self {
-        let degree = |node: NodeId| match graph.weights() {
-            Some(weights) => weights[graph.offsets()[node.index()] as usize..][..graph.degree(node)]
-                .iter()
-                .map(|&weight| f64::from(weight))
-                .sum(),
+        let degree = |node: NodeId| match graph.row_weights(node) {
+            Some(weights) => weights.iter().map(|&weight| f64::from(weight)).sum(),
             None => graph.degree(node) as f64,
         };
         let scale = |node| match (normalisation, degree(node)) {
@@ -71,7 +73,7 @@ impl Operator {
     #[inline(always)]
     pub fn value(&self, scale: f32, source: NodeId, entry: usize) -> f32 {
         let unweighted = scale * self.column_factor(source);
-        self.graph.weights().map_or(unweighted, |weights| unweighted * weights[entry])
+        self.graph.weights.as_ref().map_or(unweighted, |weights| unweighted * weights.read_one(entry))
     }
 
     /// Visits the source and value of each entry in row `target`, the self loop first.
@@ -81,12 +83,15 @@ impl Operator {
         if self.self_loops {
             visit(target, scale * self.column_factor(target));
         }
-        let neighbours = self.graph.neighbours(target);
-        if self.column_scale.is_none() && self.graph.weights().is_none() {
-            return neighbours.iter().for_each(|&source| visit(source, scale));
-        }
-        for (entry, &source) in (self.graph.offsets()[target.index()] as usize..).zip(neighbours) {
-            visit(source, self.value(scale, source, entry));
+        let neighbours = &*self.graph.neighbours(target);
+        match self.graph.row_weights(target) {
+            None if self.column_scale.is_none() => neighbours.iter().for_each(|&source| visit(source, scale)),
+            None => neighbours.iter().for_each(|&source| visit(source, scale * self.column_factor(source))),
+            Some(weights) => {
+                for (&source, weight) in neighbours.iter().zip(&*weights) {
+                    visit(source, scale * self.column_factor(source) * weight);
+                }
+            }
         }
     }
 
@@ -94,8 +99,8 @@ impl Operator {
     /// `chosen` is scratch space.
     #[inline(always)]
     pub fn visit_drawn(&self, target: NodeId, draw: Draw, chosen: &mut Vec<u32>, mut visit: impl FnMut(NodeId, f32)) {
-        let neighbours = self.graph.neighbours(target);
-        if neighbours.len() <= draw.fanout {
+        let entries = self.graph.entries_of(target);
+        if entries.len() <= draw.fanout {
             return self.visit_row(target, visit);
         }
         let scale = self.row_scale[target.index()];
@@ -106,14 +111,16 @@ impl Operator {
         let key = draw.key.with(target.0.into());
         chosen.clear();
         for pick in 0..draw.fanout {
-            let last = (neighbours.len() - draw.fanout + pick) as u32;
+            let last = (entries.len() - draw.fanout + pick) as u32;
             let place = key.with(pick as u64).below(u64::from(last) + 1) as u32;
             chosen.push(if chosen.contains(&place) { last } else { place });
         }
-        let scale = scale * (neighbours.len() as f32 / draw.fanout as f32);
+        let scale = scale * (entries.len() as f32 / draw.fanout as f32);
+        let row = (entries.len() <= READ_WHOLE * draw.fanout).then(|| self.graph.neighbours(target));
         for &place in chosen.iter() {
-            let source = neighbours[place as usize];
-            visit(source, self.value(scale, source, self.graph.offsets()[target.index()] as usize + place as usize));
+            let entry = entries.start + place as usize;
+            let source = row.as_ref().map_or_else(|| self.graph.source(entry), |row| row[place as usize]);
+            visit(source, self.value(scale, source, entry));
         }
     }
 
@@ -124,8 +131,12 @@ impl Operator {
             prefetch(&self.graph.offsets()[far.index()]);
             prefetch(&self.row_scale[far.index()]);
         }
-        if let Some(&near) = upcoming.get(6) {
-            self.graph.neighbours(near).iter().step_by(16).take(8).for_each(|line| prefetch(line));
+        let all = &self.graph.neighbours;
+        if !all.is_on_disk() {
+            let row = upcoming.get(6).map_or(&[][..], |&near| &all[self.graph.entries_of(near)]);
+            row.iter().step_by(16).take(8).for_each(|line| prefetch(line));
+        } else if let Some(row) = upcoming.get(DISK_ROWS_AHEAD).map(|&far| self.graph.entries_of(far)) {
+            all.read_ahead([row.start].into_iter(), row.len());
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
+use crate::memory::{NoRoom, release};
 use crate::{Csr, Direction, NodeId, Pages, Repairs};
 
 const USUAL_BUCKETS: usize = 1024;
@@ -39,17 +40,18 @@ struct Shelf {
 
 impl Shelf {
     /// Takes the keys that lie between the first and the last of `bounds`.
-    fn put(&mut self, keys: &[u8], bounds: &[usize]) {
+    fn put(&mut self, keys: &[u8], bounds: &[usize]) -> Result<(), NoRoom> {
         let keys = &keys[bounds[0]..bounds[bounds.len() - 1]];
         let (capacity, needed) = (self.slabs.last().map_or(0, |slab| slab.len()), keys.len() + KEY_BYTES);
         if self.used + needed > capacity {
-            self.slabs.push(Pages::zeroed(needed.max(2 * capacity).next_power_of_two()));
+            self.slabs.push(Pages::bulk(needed.max(2 * capacity).next_power_of_two())?);
             self.used = 0;
         }
         let slab = self.slabs.len() - 1;
-        self.slabs[slab][self.used..][..keys.len()].copy_from_slice(keys);
+        self.slabs[slab].write(self.used, keys);
         self.runs.push((slab, bounds.iter().map(|bound| bound - bounds[0] + self.used).collect()));
         self.used += keys.len();
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
@@ -87,7 +89,7 @@ impl EdgeSorter {
     }
 
     /// Takes `[source, target]` pairs, best some tens of thousands at a time. Panics if an end is not a node.
-    pub fn add(&self, edges: &[[NodeId; 2]]) {
+    pub fn add(&self, edges: &[[NodeId; 2]]) -> Result<(), NoRoom> {
         let highest = edges.as_flattened().iter().map(|end| end.0).max();
         assert!(highest.is_none_or(|highest| (highest as usize) < self.nodes), "every end is a node");
         let (buckets, width) = (self.shelves.len() * SHELF_BUCKETS, self.width());
@@ -104,8 +106,9 @@ impl EdgeSorter {
         (0..buckets)
             .for_each(|bucket| keys.copy_within(bounds[bucket] + bucket * KEY_BYTES..cursors[bucket], bounds[bucket]));
         for (shelf, bounds) in self.shelves.iter().zip(bounds.windows(SHELF_BUCKETS + 1).step_by(SHELF_BUCKETS)) {
-            shelf.lock().expect("no thread panics with a shelf").put(&keys, bounds);
+            shelf.lock().expect("no thread panics with a shelf").put(&keys, bounds)?;
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -123,11 +126,11 @@ impl EdgeSorter {
     }
 
     /// The same graph, in whatever order the edges came.
-    pub fn finish(mut self) -> (Csr, Repairs) {
+    pub fn finish(mut self) -> Result<(Csr, Repairs), NoRoom> {
         let shelves = std::mem::take(&mut self.shelves).into_iter().map(Mutex::into_inner);
         let shelves: Vec<_> = shelves.map(|shelf| shelf.expect("no thread panics with a shelf")).collect();
         let mut offsets = Pages::<u64>::zeroed(self.nodes + 1);
-        let mut neighbours = Pages::zeroed(shelves.iter().map(Shelf::bytes).sum::<usize>() / self.width());
+        let mut neighbours = Pages::bulk(shelves.iter().map(Shelf::bytes).sum::<usize>() / self.width())?;
         let (mut repairs, mut unfilled) = (Repairs::default(), &mut neighbours[..]);
         let shelf_rows = SHELF_BUCKETS << self.row_bits;
         for (number, (shelf, degrees)) in shelves.into_iter().zip(offsets[1..].chunks_mut(shelf_rows)).enumerate() {
@@ -141,7 +144,10 @@ impl EdgeSorter {
             drop(shelf);
             let mut place = |rows: &Rows| unfilled.split_off_mut(..rows.columns.len()).expect("merging adds nothing");
             let places: Vec<_> = sorted.iter().map(&mut place).collect();
-            places.into_par_iter().zip(&sorted).for_each(|(place, rows)| place.copy_from_slice(&rows.columns));
+            places.into_par_iter().zip(&sorted).for_each(|(place, rows)| {
+                place.copy_from_slice(&rows.columns);
+                release(place);
+            });
             for Rows { repairs: own, .. } in sorted {
                 repairs.repeats += own.repeats;
                 repairs.self_loops += own.self_loops;
@@ -149,7 +155,7 @@ impl EdgeSorter {
             }
         }
         (0..self.nodes).for_each(|node| offsets[node + 1] += offsets[node]);
-        (Csr { offsets, neighbours, weights: None }, repairs)
+        Ok((Csr::new(offsets, neighbours, None), repairs))
     }
 
     /// Keeps one of each run of equal entries, and no self loop.

@@ -1,9 +1,14 @@
 //! Giving a graph's entries their weights.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
-use crate::assemble::split_rows;
+use crate::csr::{each_row, split_rows};
+use crate::memory::{NoRoom, release};
 use crate::{AssemblyError, Csr, Direction, NodeId, Pages, Repairs};
+
+const SEARCHED_AT_ONCE: usize = 512;
 
 impl Csr {
     /// As [`Self::from_edges`], with a positive, finite weight for each edge. The weights of repeats add up. An
@@ -16,40 +21,49 @@ impl Csr {
         check_weights(edges.clone().map(|edge| edge.2))?;
         let ends = edges.clone().map(|(source, target, _)| (source, target));
         let (mut graph, mut repairs) = Self::from_edges(nodes, ends, Direction::Directed)?;
-        let mut sums = Pages::<f32>::zeroed(graph.entries());
+        let mut sums = Pages::<f32>::bulk(graph.entries())?;
         split_rows(&graph.offsets, &mut sums, rayon::current_num_threads()).into_par_iter().for_each(|(rows, sums)| {
             let first = graph.offsets[rows.start] as usize;
+            let sources = graph.neighbours.read(first..first + sums.len());
             for (source, target, weight) in edges.clone().filter(|edge| rows.contains(&edge.1.index())) {
-                if let Some(entry) = graph.entry(target, source) {
-                    sums[entry - first] = (sums[entry - first] + weight).min(f32::MAX);
+                let Range { start, end } = graph.entries_of(target);
+                if let Ok(place) = sources[start - first..end - first].binary_search(&source) {
+                    let sum = &mut sums[start - first + place];
+                    *sum = (*sum + weight).min(f32::MAX);
                 }
             }
+            release(sums);
         });
         graph.weights = Some(sums);
         if direction == Direction::Undirected {
-            repairs.mirrored = graph.symmetrise();
+            repairs.mirrored = graph.symmetrise()?;
         }
         Ok((graph, repairs))
     }
 
     /// The weight with which `source` sends to `target`: 0 without an edge, and 1 in an unweighted graph.
     pub fn weight(&self, target: NodeId, source: NodeId) -> f32 {
-        self.entry(target, source).map_or(0.0, |entry| self.weights.as_ref().map_or(1.0, |weights| weights[entry]))
+        self.entry(target, source)
+            .map_or(0.0, |entry| self.weights.as_ref().map_or(1.0, |weights| weights.read_one(entry)))
     }
 
     fn entry(&self, target: NodeId, source: NodeId) -> Option<usize> {
-        let place = self.neighbours(target).binary_search(&source).ok()?;
-        Some(self.offsets[target.index()] as usize + place)
+        // A hub's row may be far too long to read from disk for each of its entries.
+        let mut within = self.entries_of(target);
+        while within.len() > SEARCHED_AT_ONCE {
+            let middle = within.start.midpoint(within.end);
+            within = if self.source(middle) <= source { middle..within.end } else { within.start..middle };
+        }
+        Some(within.start + self.neighbours.read(within).binary_search(&source).ok()?)
     }
 
     /// `value(row, column)` for each entry.
-    pub(crate) fn map_entries(&self, value: impl Fn(NodeId, NodeId) -> f32 + Sync) -> Pages<f32> {
-        let mut values = Pages::zeroed(self.entries());
-        let parts = split_rows(&self.offsets, &mut values, 8 * rayon::current_num_threads());
-        parts.into_par_iter().for_each(|(rows, values)| {
-            values.iter_mut().zip(self.pairs_in(rows)).for_each(|(slot, (row, column))| *slot = value(row, column));
+    pub(crate) fn map_entries(&self, value: impl Fn(NodeId, NodeId) -> f32 + Sync) -> Result<Pages<f32>, NoRoom> {
+        let mut values = Pages::bulk(self.entries())?;
+        each_row(&self.offsets, &mut values, |row, values| {
+            values.iter_mut().zip(&*self.neighbours(row)).for_each(|(slot, &column)| *slot = value(row, column));
         });
-        values
+        Ok(values)
     }
 }
 
@@ -77,8 +91,8 @@ mod tests {
     #[test]
     fn weights_follow_their_edges() {
         let graph = weighted(&EDGES, Direction::Directed).unwrap();
-        assert_eq!(graph.reversed().weights().unwrap(), [3.0, 2.5, 0.5]);
-        assert_eq!(graph.induced(&[NodeId(1), NodeId(2)]).weights().unwrap(), [0.5]);
+        assert_eq!(graph.reversed().unwrap().weights().unwrap(), [3.0, 2.5, 0.5]);
+        assert_eq!(graph.induced(&[NodeId(1), NodeId(2)]).unwrap().weights().unwrap(), [0.5]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 use lazygnn_formats::{Content, Predictions, check_predictions_path, write_predictions};
 
 use crate::options::HardwareOptions;
-use crate::{Error, Input, Source, TrainedModel, open};
+use crate::{Error, Input, Ranks, Source, TrainedModel, open};
 
 /// What [`predict_to_file`] writes for each node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,7 @@ pub fn predict_to_file(
     if is_among_data(path, &source) {
         return Err(Error::WouldOverwriteData(path.to_owned()));
     }
+    let _limit = hardware.limit_memory();
     let input = model.prepare(open(&source)?)?;
     let (rows, content) = match output {
         Output::Labels => {
@@ -47,7 +48,9 @@ pub fn predict_to_file(
             (rows, Content::Embeddings { width })
         }
     };
-    write_predictions(path, &Predictions { ids: input.ids(), content, values: &rows.values, stride: rows.stride })?;
+    if Ranks::get().is_first() {
+        write_predictions(path, &Predictions { ids: input.ids(), content, values: &rows.values, stride: rows.stride })?;
+    }
     Ok(input.nodes())
 }
 

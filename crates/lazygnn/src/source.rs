@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lazygnn_formats::{InMemory, OnProgress, ReadOptions, TableFiles, TableOptions};
+use lazygnn_formats::{InMemory, OnProgress, ReadOptions, StoredAs, TableFiles, TableOptions};
 use lazygnn_graph::Dataset;
 
 use crate::{Error, Source};
@@ -20,10 +20,10 @@ pub fn open_in_memory(data: &InMemory, source: &Source) -> Result<Dataset, Error
 /// Reads the data that `source` names, and writes it to the new or empty folder `out` as a store, which opens at once.
 ///
 /// `progress` is told which stage is running, and what share of it is done.
-pub fn prepare_store(source: &Source, out: &Path, progress: OnProgress) -> Result<Dataset, Error> {
+pub fn prepare_store(source: &Source, out: &Path, stored_as: StoredAs, progress: OnProgress) -> Result<Dataset, Error> {
     lazygnn_formats::check_unused(out)?;
     let dataset = read(source, progress)?;
-    lazygnn_formats::write_store(&dataset, out, progress)?;
+    lazygnn_formats::write_store(&dataset, out, stored_as, progress)?;
     Ok(dataset)
 }
 

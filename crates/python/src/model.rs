@@ -89,6 +89,7 @@ impl Model {
         }
         let in_memory = if source.names_data() { &given } else { &self.training_data };
         worker::run(py, &hardware, None, |_caller| {
+            let _limit = hardware.limit_memory();
             let input = self.trained.prepare(open_data(in_memory.as_ref(), &self.trained.source(source))?)?;
             let output = task(&input, &hardware)?;
             Ok((input, output))

@@ -29,6 +29,14 @@ impl Block {
         self.row_range(row).map(|entry| (self.sources[entry], self.weights[entry]))
     }
 
+    pub fn sources(&self) -> &[NodeId] {
+        &self.sources
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        8 * self.ends.len() + 4 * (self.sources.len() + self.columns.len() + self.weights.len())
+    }
+
     pub(crate) fn row_range(&self, row: usize) -> std::ops::Range<usize> {
         self.entries(row)..self.ends[row]
     }
@@ -123,7 +131,7 @@ impl Weigher {
         let rescaled = self.weighting == Weighting::Rescaled;
         let mut places = Vec::new();
         block.add_rows(operator, targets, |block, target| {
-            let neighbours = operator.graph.neighbours(target);
+            let neighbours = &*operator.graph.neighbours(target);
             let (first, scale) = (block.weights.len(), operator.row_scale[target.index()]);
             if operator.self_loops {
                 let probability = if rescaled { selection.node_probability(target) } else { 1.0 };

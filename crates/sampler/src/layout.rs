@@ -27,10 +27,10 @@ impl Layout {
     pub const OUTER_TARGETS: Field = Field(0);
     /// The outermost hop with node ids for columns, if it is listed.
     pub const OUTER_BLOCK: BlockFields = BlockFields::starting_at(1);
-    /// Feature rows that the host has aggregated.
-    pub const AGGREGATED: Field = Field(4);
+    /// Feature rows from the host, as they are or aggregated.
+    pub const SENT: Field = Field(4);
     pub const LABELS: Field = Field(5);
-    /// They sum to one.
+    /// They sum to one over all the batches of a step.
     pub const LOSS_WEIGHTS: Field = Field(6);
     /// The node ids of the step's last level.
     pub const NODES: Field = Field(7);
@@ -41,6 +41,11 @@ impl Layout {
     /// Sparse feature rows of the step's last level, and of the one before.
     pub const SOURCE_FEATURES: BlockLayout = BlockLayout::starting_at(10);
     pub const TARGET_FEATURES: BlockLayout = BlockLayout::starting_at(10 + BlockLayout::FIELDS);
+    /// Dense features have no use for those, and features on the host take their places. The first two only count rows:
+    /// those that were sent, and those with the hot ones. The third has each outer target's place among the latter.
+    pub const SENT_ROWS: Field = Field(10);
+    pub const FEATURE_ROWS: Field = Field(11);
+    pub const OWN_ROWS: Field = Field(12);
     pub const MAX_HOPS: usize = (MAX_FIELDS - Self::FIRST_LEVEL - 1) / Self::HOP_FIELDS;
 
     const FIRST_LEVEL: usize = 10 + 2 * BlockLayout::FIELDS;

@@ -29,10 +29,12 @@ impl Neighbourhood {
                 continue;
             }
             ring.iter().for_each(|node| listed[node.index()] = true);
-            ring.par_iter().flat_map_iter(|&node| graph.neighbours(node)).for_each(|source| {
-                // Reading first keeps the threads from fighting over the hubs' cache lines.
-                if !reached[source.index()].load(Relaxed) {
-                    reached[source.index()].store(true, Relaxed);
+            ring.par_iter().for_each(|&node| {
+                for source in &*graph.neighbours(node) {
+                    // Reading first keeps the threads from fighting over the hubs' cache lines.
+                    if !reached[source.index()].load(Relaxed) {
+                        reached[source.index()].store(true, Relaxed);
+                    }
                 }
             });
             this.nodes

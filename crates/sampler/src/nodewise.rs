@@ -79,7 +79,7 @@ impl Strategy for Labor {
         block: &mut Block,
     ) {
         block.add_rows(operator, targets, |block, target| {
-            let (neighbours, scale) = (operator.graph.neighbours(target), operator.row_scale[target.index()]);
+            let (neighbours, scale) = (&*operator.graph.neighbours(target), operator.row_scale[target.index()]);
             let probability = (self.fanout[hop] as f64 / neighbours.len() as f64).min(1.0);
             let threshold = (probability * u64::MAX as f64) as u64;
             if operator.self_loops {

@@ -29,8 +29,17 @@ impl<Id: Pod> Numbering<Id> {
         if self.numbers.len() < universe {
             *self = Self::new(2 * universe);
         }
+        self.truncate(0);
+    }
+
+    /// Forgets all but the first `len` ids.
+    pub fn truncate(&mut self, len: usize) {
         let numbers = &mut *self.numbers;
-        self.ids.drain(..).for_each(|id| numbers[index(id)] = 0);
+        self.ids.drain(len..).for_each(|id| numbers[index(id)] = 0);
+    }
+
+    pub fn number(&self, id: Id) -> Option<u32> {
+        self.numbers[index(id)].checked_sub(1)
     }
 
     pub fn ids(&self) -> &[Id] {

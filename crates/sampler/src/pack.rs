@@ -50,23 +50,25 @@ impl Default for Packer {
 
 impl Packer {
     /// Starts a batch with what all its steps share. The table has no hops yet.
-    pub fn begin(&mut self, sample: &Sample, words: &mut Vec<u32>) -> Result<Table, Error> {
-        words.clear();
-        let (mut table, outer) = (Table::empty(0), sample.depth() - 1);
-        let targets = sample.nodes(outer);
-        let ids = append(words, targets);
+    pub fn begin(&self, sample: &Sample, words: &mut Vec<u32>) -> Table {
+        let (mut table, ids) = (Table::empty(0), append(words, sample.nodes(sample.depth() - 1)));
         table.set(Layout::OUTER_TARGETS, ids);
         table.set(Layout::SEEDS, ids.prefix(sample.nodes(0).len()));
+        table
+    }
+
+    /// Adds the outermost hop, if the sample lists it.
+    pub fn outer_block(&self, sample: &Sample, table: &mut Table, words: &mut Vec<u32>) -> Result<(), Error> {
         if sample.outer_hop() == OuterHop::Listed {
-            let block = sample.block(outer);
-            table.set_block(Layout::OUTER_BLOCK, pack_rows(words, block, targets.len(), &block.sources)?);
+            let (block, rows) = (sample.block(sample.depth() - 1), table.len_of(Layout::OUTER_TARGETS));
+            table.set_block(Layout::OUTER_BLOCK, pack_rows(words, block, rows, &block.sources)?);
         }
-        Ok(table)
+        Ok(())
     }
 
     /// Adds a step that takes `seeds` through the sample's `hops`. With sparse features, those end at the outermost.
     pub fn step(&mut self, step: Step<'_>, shared: &Table, words: &mut Vec<u32>) -> Result<Table, Error> {
-        let Step { sample, ref seeds, ref hops, labels, features, history } = step;
+        let Step { sample, ref seeds, ref hops, labels, loss_share, features, history } = step;
         let mut table = shared.clone();
         table.0.resize(Layout::fields(hops.len()), Span::default());
         let levels = match seeds {
@@ -80,7 +82,7 @@ impl Packer {
         table.set(Layout::LABELS, append(words, &label_words));
         let weights = &sample.loss_weights()[seeds];
         let total: f64 = weights.iter().copied().map(f64::from).sum();
-        let weights: Vec<f32> = weights.iter().map(|&weight| (f64::from(weight) / total) as f32).collect();
+        let weights: Vec<f32> = weights.iter().map(|&weight| (loss_share * f64::from(weight) / total) as f32).collect();
         table.set(Layout::LOSS_WEIGHTS, append(words, &weights));
 
         if let Some((features, with_targets)) = features {
@@ -206,6 +208,8 @@ pub struct Step<'a> {
     pub seeds: Option<Range<usize>>,
     pub hops: Range<usize>,
     pub labels: &'a Labels,
+    /// What the loss weights sum to: 1, unless several batches make one step.
+    pub loss_share: f64,
     /// Sparse features, and whether the targets need theirs apart from the sources'.
     pub features: Option<(&'a SparseFeatures, bool)>,
     /// Whether to add what VR-GCN needs: [`Layout::NODES`] and [`Layout::negated`].

@@ -12,7 +12,7 @@ pub fn partition(graph: &Csr, nodes: &[NodeId], parts: usize) -> Result<Vec<u32>
     let mut places = vec![u32::MAX; graph.nodes()];
     nodes.iter().zip(0..).for_each(|(node, place)| places[node.index()] = place);
     let row = |(&node, place)| {
-        graph.neighbours(node).iter().map(|source| places[source.index()]).zip(std::iter::repeat(place))
+        graph.entries_of(node).map(|entry| places[graph.source(entry).index()]).zip(std::iter::repeat(place))
     };
     let subgraph = Csr::undirected(nodes.len(), nodes.iter().zip(0..).flat_map(row).filter(|edge| edge.0 != u32::MAX));
     if metis::Idx::try_from(subgraph.entries().max(nodes.len())).is_err() {

@@ -181,6 +181,15 @@ pub struct Sample {
     effort: f64,
 }
 
+impl Workspace {
+    /// What it takes, going by the last sample.
+    pub fn bytes(&self) -> usize {
+        let by_node = if self.scratch.candidates.is_empty() { 4 } else { 8 };
+        let blocks: usize = self.sample.blocks.iter().map(Block::bytes).sum();
+        by_node * self.scratch.scores.len() + 4 * self.sample.numbering.ids().len() + blocks
+    }
+}
+
 impl Sample {
     /// The nodes of `level`. The outermost level exists only with [`OuterHop::Numbered`].
     pub fn nodes(&self, level: usize) -> &[NodeId] {

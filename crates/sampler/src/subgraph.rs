@@ -111,9 +111,9 @@ impl Subgraph {
                 // All walks take each step together, so that their reads overlap.
                 for step in 0..*length as u64 {
                     for (walk, node) in walkers.iter_mut().enumerate() {
-                        let neighbours = context.operator.graph.neighbours(*node);
-                        let place = key.with(walk as u64).with(step).below(neighbours.len() as u64);
-                        *node = neighbours.get(place as usize).copied().unwrap_or(*node);
+                        let (graph, row) = (&context.operator.graph, context.operator.graph.entries_of(*node));
+                        let place = key.with(walk as u64).with(step).below(row.len() as u64) as usize;
+                        *node = if row.is_empty() { *node } else { graph.source(row.start + place) };
                     }
                     walkers.iter().for_each(|&node| set.insert(node));
                 }
@@ -139,10 +139,12 @@ impl Subgraph {
                 for &node in set.members() {
                     node_counts[node.index()].fetch_add(1, Relaxed);
                     let Some(entry_counts) = &entry_counts else { continue };
-                    let row =
-                        graph.neighbours(node).iter().zip(&entry_counts[graph.offsets()[node.index()] as usize..]);
-                    row.filter(|&(&source, _)| set.contains(source))
-                        .for_each(|(_, count)| _ = count.fetch_add(1, Relaxed));
+                    let sources = graph.neighbours(node);
+                    (sources
+                        .iter()
+                        .zip(&entry_counts[graph.entries_of(node)])
+                        .filter(|&(&source, _)| set.contains(source)))
+                    .for_each(|(_, count)| _ = count.fetch_add(1, Relaxed));
                 }
             };
             (subgraphs..subgraphs + ROUND).into_par_iter().for_each_init(|| NodeSet::new(graph.nodes()), count);

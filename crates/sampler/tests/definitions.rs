@@ -246,8 +246,12 @@ fn saint_edge_and_walk_reach_nodes_as_their_walks_do() {
     let graph = &operator.graph;
     // The chance that a walk of `steps` from `at` never visits `avoided`.
     fn avoids(graph: &Csr, at: NodeId, steps: usize, avoided: NodeId) -> f64 {
-        let onward =
-            graph.neighbours(at).iter().filter(|_| steps > 0).map(|&next| avoids(graph, next, steps - 1, avoided));
+        let onward = graph
+            .neighbours(at)
+            .into_owned()
+            .into_iter()
+            .filter(|_| steps > 0)
+            .map(|next| avoids(graph, next, steps - 1, avoided));
         match onward.collect::<Vec<_>>() {
             _ if at == avoided => 0.0,
             chances if chances.is_empty() => 1.0,

@@ -3,16 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use lazygnn_compute::Sparse;
 use lazygnn_compute::model::{LayerKind, Model};
+use lazygnn_compute::{Sparse, Work};
 use lazygnn_graph::packed::Field;
-use lazygnn_graph::{Key, Operator};
+use lazygnn_graph::{Key, NodeId, Operator};
 use lazygnn_sampler::{Grouping, Layout, Order, OuterHop, Packer, Sampler, Step, Table, Workspace};
 
 use crate::Result;
 use crate::cost::Machine;
 use crate::data::{Data, FeatureRows};
-use crate::host_features::HostAggregator;
+use crate::host_features::{HotRows, Sender};
 use crate::schedule::Schedule;
 
 /// How batches are made. It is the same for every thread.
@@ -23,7 +23,11 @@ pub struct Recipe {
     pub schedule: Schedule,
     pub grouping: Grouping,
     pub outer_hop: OuterHop,
-    pub aggregates_on_host: bool,
+    /// The rows that a GPU holds, if the features are on the host.
+    pub hot: Option<Arc<HotRows>>,
+    /// How many batches make a step, and which of them this rank draws.
+    pub accumulate: usize,
+    pub own_batches: Range<usize>,
     /// Whether the steps are VR-GCN's.
     pub keeps_history: bool,
 }
@@ -45,7 +49,9 @@ pub struct BatchMaker<'a> {
     data: &'a Data,
     workspace: Workspace,
     packer: Packer,
-    host: Option<HostAggregator>,
+    sender: Option<Sender<'a>>,
+    /// The rows that a batch will read from disk.
+    upcoming: Vec<NodeId>,
     pub words: Vec<u32>,
 }
 
@@ -83,39 +89,61 @@ impl Recipe {
 
     pub fn maker<'a>(&'a self, data: &'a Data) -> BatchMaker<'a> {
         let (workspace, packer) = (self.sampler.workspace(), Packer::default());
-        BatchMaker { recipe: self, data, workspace, packer, host: None, words: Vec::new() }
+        BatchMaker { recipe: self, data, workspace, packer, sender: None, upcoming: Vec::new(), words: Vec::new() }
     }
 }
 
 impl BatchMaker<'_> {
-    /// Leaves batch number `index` in `self.words`.
-    pub fn make(&mut self, index: u64) -> Result<Contents> {
-        let (seeds, groups) = self.recipe.schedule.seeds_of(index, self.recipe.grouping.groups());
-        self.make_groups(seeds, index, groups)
+    /// Leaves this rank's batches for sample number `index` in `self.words`.
+    pub fn make(&mut self, index: u64) -> Result<Vec<Contents>> {
+        let Recipe { schedule, grouping, accumulate, own_batches, .. } = self.recipe;
+        let (seeds, groups) = schedule.seeds_of(index, grouping.groups());
+        self.words.clear();
+        let make = |batch: usize| {
+            let [seeds, neighbours] = [seeds, index].map(|number| number * *accumulate as u64 + batch as u64);
+            self.make_groups(seeds, neighbours, groups.clone())
+        };
+        own_batches.clone().map(make).collect()
     }
 
-    /// A batch as large as any of the schedule's.
+    /// One batch, as large as any of the schedule's.
     pub fn make_largest(&mut self) -> Result<Contents> {
         let Recipe { schedule, grouping, .. } = self.recipe;
         let most_steps = schedule.recycling.cap.saturating_mul(schedule.unit);
         self.make_groups(0, 0, 0..most_steps.min(grouping.groups() as u64) as usize)
     }
 
+    /// What it takes apart from its words, going by the last batch. Summed feature rows pass through two buffers.
+    pub fn bytes(&self) -> usize {
+        self.workspace.bytes() + self.sender.as_ref().map_or(0, |_| 4 * self.data.graph.nodes() + 16 * self.words.len())
+    }
+
     fn make_groups(&mut self, seeds: u64, neighbours: u64, groups: Range<usize>) -> Result<Contents> {
-        let Self { recipe, data, workspace, packer, host, words } = self;
+        let Self { recipe, data, workspace, packer, sender, upcoming, words } = self;
         let (grouping, outer_hop, architecture) = (recipe.grouping, recipe.outer_hop, recipe.model.architecture());
         let order = Order { seeds, neighbours, used_seeds: groups.end * grouping.batch_size, outer_hop };
         let sample = recipe.sampler.draw(order, workspace);
-        let (mut whole, mut sampling_seconds) = (packer.begin(sample, words)?, sample.effort());
-        if let FeatureRows::Dense(features) = &data.features
-            && recipe.aggregates_on_host
-        {
-            let host = match host {
-                Some(host) => host,
-                None => host.insert(HostAggregator::new(&recipe.model, features, recipe.outer_rows())?),
+        let (mut whole, mut sampling_seconds) = (packer.begin(sample, words), sample.effort());
+        let (targets, outer) = (sample.nodes(sample.depth() - 1), sample.block(sample.depth() - 1));
+        if let (Some(hot), FeatureRows::Dense(features)) = (&recipe.hot, &data.features) {
+            let sender = match sender {
+                Some(sender) => sender,
+                None => sender.insert(Sender::new(hot, features, &recipe.model)?),
             };
-            host.append(words, &mut whole, sample.outer_key())?;
-            sampling_seconds += Machine::CORE.seconds(host.work(words, &whole));
+            let rows_read = sender.append(targets, outer, words, &mut whole)?;
+            let [bytes, far_bytes] =
+                [4 * features.stride(), features.disk_row_bytes().unwrap_or(0)].map(|each| (rows_read * each) as f64);
+            sampling_seconds += Machine::CORE.seconds(Work { bytes, far_bytes, ..Work::default() });
+        } else {
+            packer.outer_block(sample, &mut whole, words)?;
+            // The disk fetches these while the batches before this one are computed.
+            if let Some(features) = data.features.to_be_read().filter(|_| outer_hop == OuterHop::Listed) {
+                upcoming.clear();
+                upcoming.extend(targets.iter().chain(outer.sources()));
+                upcoming.sort_unstable();
+                upcoming.dedup();
+                features.read_ahead(upcoming.iter().map(|node| node.index()));
+            }
         }
         let (hops, sparse) = (recipe.step_hops(), data.features.sparse());
         let step = |group| Step {
@@ -123,6 +151,7 @@ impl BatchMaker<'_> {
             seeds: (grouping.groups() > 1 || hops.start > 0).then(|| grouping.seeds(group, sample.seeds_drawn())),
             hops: hops.clone(),
             labels: &data.labels,
+            loss_share: (recipe.accumulate as f64).recip(),
             features: sparse.map(|sparse| (sparse, architecture.kind == LayerKind::Sage)),
             history: recipe.keeps_history,
         };

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use bytemuck::cast_slice;
 use lazygnn_compute::model::Tensor;
 use lazygnn_graph::Key;
 use serde::{Deserialize, Serialize};
@@ -97,7 +98,7 @@ impl Checkpoint {
 }
 
 /// Tells data sets apart without reading all of one: by their sizes, and by the rows of some training nodes.
-fn fingerprint(data: &Data) -> u64 {
+pub fn fingerprint(data: &Data) -> u64 {
     let sizes = [
         data.graph.nodes(),
         data.graph.entries(),
@@ -106,10 +107,9 @@ fn fingerprint(data: &Data) -> u64 {
         data.split.train.len(),
     ];
     let mut key = sizes.into_iter().fold(Key::default(), |key, size| key.with(size as u64));
-    for &node in data.split.train.iter().step_by(data.split.train.len().div_ceil(256)) {
-        let neighbours = bytemuck::cast_slice(data.graph.neighbours(node));
-        let features = bytemuck::cast_slice(data.features.values_of(node));
-        let words = [&[node.0][..], data.labels.words(node), neighbours, features];
+    for &node in data.split.train.iter().step_by(data.split.train.len().div_ceil(256).max(1)) {
+        let (neighbours, features) = (data.graph.neighbours(node), data.features.values_of(node));
+        let words = [&[node.0][..], data.labels.words(node), cast_slice(&neighbours), cast_slice(&features)];
         key = words.into_iter().flatten().fold(key, |key, &word| key.with(word.into()));
     }
     key.0

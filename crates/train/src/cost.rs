@@ -14,12 +14,15 @@ const PACKED_BYTES_A_SECOND: f64 = 1.5e9;
 pub struct Machine {
     flops: f64,
     bytes_a_second: f64,
+    /// From a solid-state disk for a core, and over PCIe for a GPU.
+    far_bytes_a_second: f64,
     seconds_an_operation: f64,
 }
 
 impl Machine {
     /// One core with wide vectors.
-    pub const CORE: Self = Self { flops: 200e9, bytes_a_second: 30e9, seconds_an_operation: 5e-6 };
+    pub const CORE: Self =
+        Self { flops: 200e9, bytes_a_second: 30e9, far_bytes_a_second: 0.5e9, seconds_an_operation: 5e-6 };
 
     /// What runs the steps: the GPU, or one of the CPU's cores.
     pub fn of(hardware: &Hardware) -> Self {
@@ -33,11 +36,19 @@ impl Machine {
             Precision::Tf32 => 1e12,
             Precision::Bf16 | Precision::Bf16Products => 2e12,
         };
-        Self { flops: multiprocessors * flops_each, bytes_a_second: multiprocessors * 15e9, seconds_an_operation: 3e-6 }
+        Self {
+            flops: multiprocessors * flops_each,
+            bytes_a_second: multiprocessors * 15e9,
+            far_bytes_a_second: COPY_BYTES_A_SECOND,
+            seconds_an_operation: 3e-6,
+        }
     }
 
     pub fn seconds(self, work: Work) -> f64 {
-        work.flops / self.flops + work.bytes / self.bytes_a_second + work.operations * self.seconds_an_operation
+        work.flops / self.flops
+            + work.bytes / self.bytes_a_second
+            + work.far_bytes / self.far_bytes_a_second
+            + work.operations * self.seconds_an_operation
     }
 }
 
@@ -80,8 +91,8 @@ impl BatchCost {
     }
 }
 
-/// Steps between validations that take `validation` seconds, on the machine for which `cost` was worked out.
-pub fn validation_interval(validation: f64, cost: BatchCost, steps_a_sample: u64) -> u64 {
-    let step = cost.step + cost.aggregating / steps_a_sample as f64;
+/// Steps of `batches` between validations that take `validation` seconds, on the machine for which `cost` was worked out.
+pub fn validation_interval(validation: f64, cost: BatchCost, steps_a_sample: u64, batches: usize) -> u64 {
+    let step = batches as f64 * (cost.step + cost.aggregating / steps_a_sample as f64);
     ((validation / (VALIDATION_SHARE * step)).ceil() as u64).max(1)
 }

@@ -19,6 +19,8 @@ pub enum Error {
     #[error(transparent)]
     Compute(#[from] lazygnn_compute::Error),
     #[error(transparent)]
+    NoRoom(#[from] lazygnn_graph::memory::NoRoom),
+    #[error(transparent)]
     Sampler(#[from] lazygnn_sampler::Error),
     #[error("the pipeline stopped before its last sample")]
     PipelineStopped,

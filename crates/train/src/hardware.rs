@@ -1,13 +1,16 @@
 //! Choosing the device, the precision and the threads.
 
 use lazygnn_compute::cpu::{Cpu, has_bf16, instruction_set};
-use lazygnn_compute::cuda::{self, Cuda, DeviceInfo};
+use lazygnn_compute::cuda::{self, Cuda, DeviceInfo, Nccl};
 use lazygnn_compute::{Backend, Element, Precision};
+use lazygnn_graph::memory;
 
 use crate::data::Data;
 use crate::error::require;
+use crate::needs::Needs;
 use crate::options::{Bytes, Device, FeaturesOn, HardwareOptions, PrecisionChoice};
-use crate::{Error, HostMemory, Result};
+use crate::ranks::Purpose;
+use crate::{Error, Ranks, Result};
 
 pub struct Hardware {
     pub device: Device,
@@ -15,8 +18,11 @@ pub struct Hardware {
     pub threads: usize,
     pub sampler_threads: usize,
     pub gpu: Option<DeviceInfo>,
-    /// The bytes that a plan may use, on the GPU if there is one.
-    pub budget: Option<usize>,
+    /// This rank's GPU. The ranks of a machine take the one in `device` and those after it.
+    ordinal: usize,
+    /// The bytes that a plan may use.
+    pub budget: Needs,
+    pub ranks: &'static Ranks,
 }
 
 /// Work that runs on either back end.
@@ -29,10 +35,35 @@ pub trait OnBackend {
 impl Hardware {
     pub fn run<W: OnBackend>(&self, work: W) -> Result<W::Output> {
         match self.device {
-            Device::Cuda(ordinal) => work.on(Cuda::new(ordinal, self.arithmetic())?),
+            Device::Cuda(_) => work.on(self.open_gpu()?),
             _ if self.precision == PrecisionChoice::F32 => work.on(Cpu::new(self.threads)?),
             _ => work.on(Cpu::with_bf16_products(self.threads)?.expect("the choice of precision was checked")),
         }
+    }
+
+    fn open_gpu(&self) -> Result<Cuda> {
+        let (mut cuda, ranks) = (Cuda::new(self.ordinal, self.arithmetic())?, self.ranks);
+        if ranks.count == 1 {
+            return Ok(cuda);
+        }
+        // NCCL refuses ranks that share a GPU.
+        let nccl = Nccl::load();
+        let [lacks_nccl, shares_gpu] =
+            ranks.any([nccl.is_none(), ranks.count_of(self.gpu.as_ref().map(|gpu| gpu.uuid)) > 1]);
+        let Some(nccl) = nccl.filter(|_| !lacks_nccl && !shares_gpu) else {
+            let why = if shares_gpu { "some ranks share a GPU" } else { "libnccl.so.2 was not found" };
+            tracing::info!("Gradients are summed through the host, as {why}");
+            return Ok(cuda);
+        };
+        let mut id = if ranks.is_first() { nccl.unique_id().map_err(lazygnn_compute::Error::from)? } else { [0; _] };
+        ranks.broadcast(&mut id, 0, Purpose::Training);
+        cuda.join(nccl, id, ranks.rank, ranks.count)?;
+        Ok(cuda)
+    }
+
+    /// The size of the back end's own memory.
+    pub fn near_budget(&self) -> usize {
+        if self.gpu.is_some() { self.budget.device } else { self.budget.host }
     }
 
     pub fn arithmetic(&self) -> Precision {
@@ -59,12 +90,15 @@ impl Hardware {
     }
 
     pub fn choose(options: &HardwareOptions) -> Result<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = options.threads.unwrap_or(cores);
+        // All ranks plan for the least that any has, so that they come to the same plan.
+        let ranks = Ranks::get();
+        let threads = ranks.least(options.threads.unwrap_or_else(|| ranks.cores()));
         let on_cpu = format!("the CPU ({threads} threads, {})", instruction_set());
         let asked = options.device.unwrap_or(Device::Auto);
-        let ordinal = if let Device::Cuda(ordinal) = asked { ordinal } else { 0 };
-        let info = match (asked != Device::Cpu).then(|| cuda::probe(ordinal)) {
+        let first = if let Device::Cuda(ordinal) = asked { ordinal } else { 0 };
+        let gpus = (asked != Device::Cpu && ranks.local_rank > 0).then(|| cuda::count().ok()).flatten();
+        let ordinal = gpus.filter(|&gpus| first < gpus).map_or(first, |gpus| (first + ranks.local_rank) % gpus);
+        let mut info = match (asked != Device::Cpu).then(|| cuda::probe(ordinal)) {
             None => {
                 tracing::info!("Using {on_cpu}");
                 None
@@ -83,6 +117,15 @@ impl Hardware {
             }
         };
 
+        ranks.check_same(info.is_some(), "kind of device: one has a usable GPU, and the other has not")?;
+        let mut budget = Needs::on_host(ranks.least(memory::limit()));
+        if let Some(info) = &mut info {
+            info.multiprocessors = ranks.least(info.multiprocessors);
+            // The rest is for the driver's own needs and for batches above the planned size.
+            let free = info.free_bytes / 10 * 9 / ranks.count_of(info.uuid);
+            budget.device = ranks.least(options.device_memory.map_or(free, |limit| limit.0.min(free)));
+        }
+
         let precision = match options.precision.unwrap_or(PrecisionChoice::Auto) {
             PrecisionChoice::Auto if info.is_some() => PrecisionChoice::Bf16,
             PrecisionChoice::Auto => PrecisionChoice::F32,
@@ -96,17 +139,13 @@ impl Hardware {
         // Beside a GPU, one core feeds it and one copies. On the CPU the samplers share the cores with the steps.
         let usual_samplers = if info.is_some() { threads.saturating_sub(2) } else { threads / 4 };
         Ok(Self {
-            device: if info.is_some() { Device::Cuda(ordinal) } else { Device::Cpu },
+            device: if info.is_some() { Device::Cuda(first) } else { Device::Cpu },
             precision,
             threads,
             sampler_threads: options.sampler_threads.unwrap_or(usual_samplers.clamp(1, 32)),
-            budget: match &info {
-                // The rest is for the driver's own needs and for batches above the planned size.
-                Some(info) => {
-                    Some(options.device_memory.map_or(usize::MAX, |limit| limit.0).min(info.free_bytes / 10 * 9))
-                }
-                None => options.host_memory.map(|limit| limit.0).or_else(|| HostMemory::get()?.limit),
-            },
+            ordinal,
+            budget,
+            ranks,
             gpu: info,
         })
     }

@@ -1,8 +1,13 @@
 //! Scores of logits against labels.
 
-use lazygnn_graph::{Labels, NodeId};
+use std::ops::Range;
+
+use lazygnn_graph::memory::release;
+use lazygnn_graph::{Labels, NodeId, Pages};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+
+const PIECE_VALUES: usize = 1 << 18;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scores {
@@ -29,9 +34,22 @@ pub struct ClassScores {
 
 /// A padded row of logits for each of `nodes`.
 pub struct Logits<'a> {
-    pub values: Vec<f32>,
+    pub values: Pages<f32>,
     pub nodes: &'a [NodeId],
     pub labels: &'a Labels,
+}
+
+/// Borrowed logits. If they lie on disk, they stop taking memory when this is dropped.
+pub struct Scored<'a> {
+    values: &'a [f32],
+    nodes: &'a [NodeId],
+    labels: &'a Labels,
+}
+
+impl Drop for Scored<'_> {
+    fn drop(&mut self) {
+        release(self.values);
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -67,12 +85,37 @@ fn best_class(row: &[f32]) -> usize {
 }
 
 impl Logits<'_> {
-    fn row(&self, index: usize) -> &[f32] {
-        &self.values[index * (self.values.len() / self.nodes.len())..][..self.labels.classes()]
+    /// Those of some of the nodes.
+    pub fn part(&self, nodes: Range<usize>) -> Scored<'_> {
+        let stride = self.values.len() / self.nodes.len();
+        Scored {
+            values: &self.values[nodes.start * stride..nodes.end * stride],
+            nodes: &self.nodes[nodes],
+            labels: self.labels,
+        }
+    }
+
+    pub fn all(&self) -> Scored<'_> {
+        self.part(0..self.nodes.len())
     }
 
     pub fn are_finite(&self) -> bool {
-        self.values.iter().fold(true, |finite, value| finite & value.is_finite())
+        self.all().pieces().all(|piece| piece.values.iter().fold(true, |finite, value| finite & value.is_finite()))
+    }
+}
+
+impl Scored<'_> {
+    /// The nodes, a few thousand at a time.
+    fn pieces(&self) -> impl Iterator<Item = Self> {
+        let (stride, labels) = (self.values.len() / self.nodes.len(), self.labels);
+        let rows = PIECE_VALUES.div_ceil(stride);
+        let pieces = self.values.chunks(rows * stride).zip(self.nodes.chunks(rows));
+        pieces.map(move |(values, nodes)| Self { values, nodes, labels })
+    }
+
+    fn rows(&self) -> impl Iterator<Item = (&[f32], NodeId)> {
+        let stride = self.values.len() / self.nodes.len();
+        self.values.chunks(stride).map(|row| &row[..self.labels.classes()]).zip(self.nodes.iter().copied())
     }
 
     pub fn f1(&self) -> f64 {
@@ -95,8 +138,7 @@ impl Logits<'_> {
 
     fn counts(&self) -> Vec<Counts> {
         let none = || vec![Counts::default(); self.labels.classes()];
-        let count = |mut counts: Vec<Counts>, (index, &node): (usize, &NodeId)| {
-            let row = self.row(index);
+        let count = |mut counts: Vec<Counts>, (row, node): (&[f32], NodeId)| {
             if self.labels.is_multi_label() {
                 for (class, counts) in counts.iter_mut().enumerate() {
                     let (predicted, actual) = (u64::from(row[class] > 0.0), u64::from(self.labels.has(node, class)));
@@ -110,7 +152,11 @@ impl Logits<'_> {
             }
             counts
         };
-        let parts = self.nodes.par_iter().enumerate().with_min_len(8192).fold(none, count);
+        let parts = self
+            .pieces()
+            .collect::<Vec<_>>()
+            .into_par_iter()
+            .fold(none, |counts, piece| piece.rows().fold(counts, count));
         parts.reduce(none, |a, b| a.into_iter().zip(b).map(|(a, b)| a.plus(b)).collect())
     }
 
@@ -118,16 +164,19 @@ impl Logits<'_> {
         let classes =
             Some(self.labels.classes()).filter(|&classes| classes <= 1000 && !self.labels.is_multi_label())?;
         let mut counts = vec![vec![0; classes]; classes];
-        for (index, &node) in self.nodes.iter().enumerate() {
-            counts[self.labels.words(node)[0] as usize][best_class(self.row(index))] += 1;
+        for piece in self.pieces() {
+            piece.rows().for_each(|(row, node)| counts[self.labels.words(node)[0] as usize][best_class(row)] += 1);
         }
         Some(counts)
     }
 
     fn auc(&self) -> Option<f64> {
         let of_class = |class: usize, score: &(dyn Fn(&[f32]) -> f32 + Sync)| {
-            let outcome = |(index, &node)| (score(self.row(index)), self.labels.has(node, class));
-            area_under_curve(self.nodes.iter().enumerate().map(outcome).collect())
+            let mut outcomes = Vec::with_capacity(self.nodes.len());
+            for piece in self.pieces() {
+                outcomes.extend(piece.rows().map(|(row, node)| (score(row), self.labels.has(node, class))));
+            }
+            area_under_curve(outcomes)
         };
         if !self.labels.is_multi_label() {
             return (self.labels.classes() == 2).then(|| of_class(1, &|row| row[1] - row[0]))?;
@@ -162,8 +211,8 @@ mod tests {
         let mut labels = Labels::single(4, 2);
         NODES.iter().zip([0, 0, 1, 1]).for_each(|(&node, class)| labels.set(node, [class]));
         // The third value of each row is padding. Margins for class 1: -1, 2, 2, 3.
-        let values = vec![1.0, 0.0, 9.0, 0.0, 2.0, 9.0, 0.0, 2.0, 9.0, 0.0, 3.0, 9.0];
-        let scores = Logits { values, nodes: &NODES, labels: &labels }.scores();
+        let values = &[1.0, 0.0, 9.0, 0.0, 2.0, 9.0, 0.0, 2.0, 9.0, 0.0, 3.0, 9.0];
+        let scores = Scored { values, nodes: &NODES, labels: &labels }.scores();
         assert_eq!((scores.f1, scores.auc), (0.75, Some(3.5 / 4.0)));
         assert_eq!(scores.confusion, Some(vec![vec![1, 1], vec![0, 2]]));
         assert_eq!(scores.classes[1], ClassScores { precision: 2.0 / 3.0, recall: 1.0, f1: 0.8, support: 2 });
@@ -177,8 +226,8 @@ mod tests {
             .iter()
             .zip([&[0, 1][..], &[0], &[], &[1]])
             .for_each(|(&node, classes)| labels.set(node, classes.to_vec()));
-        let values = vec![1.0, -1.0, 1.0, -2.0, 0.5, -3.0, -1.0, 1.0];
-        let scores = Logits { values, nodes: &NODES, labels: &labels }.scores();
+        let values = &[1.0, -1.0, 1.0, -2.0, 0.5, -3.0, -1.0, 1.0];
+        let scores = Scored { values, nodes: &NODES, labels: &labels }.scores();
         assert_eq!((scores.f1, scores.auc), (0.75, Some(1.0)));
     }
 }

@@ -1,6 +1,6 @@
 //! Data that is ready to train on, and can serve one run after another.
 
-use lazygnn_graph::{Csr, Dataset};
+use lazygnn_graph::Dataset;
 
 use crate::data::{Data, FeatureRows};
 use crate::options::{HardwareOptions, SplitChoice};
@@ -33,7 +33,7 @@ impl Prepared {
         relevant(own) == relevant(other)
     }
 
-    /// The size of the graphs and the features.
+    /// The memory that it holds.
     pub fn bytes(&self) -> usize {
         self.0.bytes()
     }
@@ -41,12 +41,16 @@ impl Prepared {
 
 impl Data {
     pub(crate) fn bytes(&self) -> usize {
-        let Data { graph, train_graph, features, inductive, .. } = self;
-        let of_graph = |graph: &Csr| 8 * graph.nodes() + 4 * (graph.entries() + graph.weights().map_or(0, <[_]>::len));
+        let Data { graph, train_graph, features, labels, ids, inductive, .. } = self;
         let features = match features {
-            FeatureRows::Dense(dense) => 4 * dense.values().len(),
+            FeatureRows::Dense(dense) => dense.resident_bytes(),
             FeatureRows::Sparse(sparse) => 8 * (sparse.values.len() + sparse.offsets.len()),
         };
-        features + of_graph(graph) + if *inductive { of_graph(train_graph) } else { 0 }
+        let ids = ids.as_ref().map_or(0, |ids| size_of_val(ids.parts().0) + ids.parts().1.len());
+        features
+            + labels.bytes()
+            + ids
+            + graph.resident_bytes()
+            + if *inductive { train_graph.resident_bytes() } else { 0 }
     }
 }

@@ -6,22 +6,23 @@ use std::time::Instant;
 use lazygnn_compute::Backend;
 use lazygnn_files::write_atomically;
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, fingerprint};
 use crate::hardware::{Hardware, OnBackend};
+use crate::options::{Config, Source};
 use crate::plan::{Phase, Plan};
 use crate::random::Stream;
 use crate::report::write_report;
 use crate::run_folder::{CHECKPOINT, FORMAT_VERSION, MODEL, RunFolder, check_unused};
 use crate::summary::peak_host_mb;
 use crate::timeline::Timeline;
+use crate::traffic::{Traffic, in_mb};
 use crate::trainer::{Context, train_phase};
-use crate::{Ending, Error, Observer, Options, Prepared, Result, Scores, Summary, TrainedModel};
-
-const MB: f64 = (1 << 20) as f64;
+use crate::{Ending, Error, Observer, Options, Prepared, Ranks, Result, Scores, Summary, TrafficSummary, TrainedModel};
 
 /// Trains on the data that `load` gives, scores the best model and writes a run folder.
 ///
 /// `load` gets the options once they have been checked and completed from a resumed run's. Its time counts as start-up.
+/// If the process has joined other [`Ranks`], all must call this alike, and only the first writes.
 pub fn train<E: From<Error>>(
     options: &Options,
     load: impl FnOnce(&Options) -> std::result::Result<Arc<Prepared>, E>,
@@ -30,9 +31,13 @@ pub fn train<E: From<Error>>(
     let began = Instant::now();
     let options = &options.clone().with_resumed()?;
     options.check()?;
-    check_unused(options)?;
+    if Ranks::get().is_first() {
+        check_unused(options)?;
+    }
+    let _limit = options.hardware.limit_memory();
     let hardware = Hardware::choose(&options.hardware)?;
     let data = load(options)?;
+    hardware.ranks.check_same(fingerprint(&data.0), "data")?;
     let (plan, last_phase) = Plan::new(options, &data.0, &hardware)?;
     Ok(hardware.run(Run { options, plan, last_phase, began, observer })?)
 }
@@ -50,21 +55,23 @@ impl OnBackend for Run<'_> {
 
     fn on<B: Backend>(self, mut backend: B) -> Result<Summary> {
         let Self { options, plan, last_phase, began, observer } = self;
-        let (config, data) = (&plan.config, plan.data);
-        plan.scoring.share_features(&mut backend, data)?;
-        let mut folder = RunFolder::open(options)?;
+        let (config, data, ranks) = (&plan.config, plan.data, plan.hardware.ranks);
+        plan.scoring.share_features(&mut backend)?;
+        let mut folder = ranks.is_first().then(|| RunFolder::open(options)).transpose()?;
         let mut position = Checkpoint::start(plan.model.initial_weights(Stream::Weights.key(config.seed)), data);
-        let checkpoint = folder.path().join(CHECKPOINT);
-        if checkpoint.exists() {
+        if let Some(checkpoint) = options.resume.as_ref().map(|run| run.join(CHECKPOINT)).filter(|path| path.exists()) {
             position = Checkpoint::read(&checkpoint, &position)?;
             tracing::info!("Resuming after step {}", position.state.earlier_steps + position.state.step);
         }
-        folder.begin(config, position.state.metrics_bytes)?;
-        let timeline = &Timeline::new(began, position.state.stage_seconds);
-        let [sample_work, step_work] = last_phase.training.programs.work(&last_phase.training.probe);
-        let working_mb = last_phase.training.working_bytes() as f64 / MB;
+        ranks.check_same((position.state.phase, position.state.step), "checkpoint; all must see the run folder")?;
+        ranks.check_same(format!("{:?}", Config { source: Source::default(), ..config.clone() }), "options")?;
+        folder.as_mut().map_or(Ok(()), |folder| folder.begin(config, position.state.metrics_bytes))?;
+        let (timeline, traffic) = (&Timeline::new(began, position.state.stage_seconds), &Traffic::start());
+        let [sample_work, step_work] = last_phase.training.work;
+        let [working_mb, planned_host_mb] =
+            [last_phase.training.working_bytes(), plan.peak_needs(&last_phase).host].map(|bytes| in_mb(bytes as u64));
 
-        let mut run = Context { backend, folder, timeline, observer, ready: None };
+        let mut run = Context { backend, folder, timeline, traffic, observer, ready: None };
         let mut last_phase = Some(last_phase);
         let (Checkpoint { state, kept, .. }, ending) = loop {
             let planned = last_phase.take_if(|last| last.number <= position.state.phase);
@@ -76,7 +83,8 @@ impl OnBackend for Run<'_> {
             position = end.next_phase();
         };
         let Context { mut backend, folder, ready, .. } = run;
-        if last_phase.is_none() {
+        let in_training = traffic.summary();
+        if let Some(folder) = folder.as_ref().filter(|_| last_phase.is_none()) {
             TrainedModel::new(config, data, plan.model.to_tensors(&kept)).save(&folder.path().join(MODEL))?;
         }
 
@@ -86,7 +94,7 @@ impl OnBackend for Run<'_> {
         let summary = Summary {
             format_version: FORMAT_VERSION,
             steps: state.earlier_steps + state.step,
-            fresh_samples: state.earlier_samples + state.batch + u64::from(state.step > 0),
+            fresh_samples: (state.earlier_samples + state.batch + u64::from(state.step > 0)) * config.accumulate as u64,
             ending,
             best_step: state.earlier_steps + state.kept_step,
             startup_seconds: ready.map_or(0.0, |ready| (ready - began).as_secs_f64()),
@@ -105,18 +113,15 @@ impl OnBackend for Run<'_> {
             device: config.device,
             precision: config.precision,
             working_mb,
+            planned_host_mb,
             peak_host_mb: peak_host_mb(),
-            peak_device_mb: backend.peak_device_bytes() as f64 / MB,
-            run_dir: folder.path().to_owned(),
+            peak_device_mb: in_mb(backend.peak_device_bytes() as u64),
+            traffic: TrafficSummary { eval_sent_mb: traffic.summary().eval_sent_mb, ..in_training },
+            run_dir: folder.as_ref().map(|folder| folder.path().to_owned()).unwrap_or_default(),
         };
-        folder.write_summary(&summary)?;
-        write_report(&folder, config, &summary, &data.preprocessing.class_names, timeline)?;
-        if let Some(path) = &options.trace {
-            write_atomically(path, |out| {
-                timeline.with_trace(|all| all.write_chrome_trace(config.sampler_threads, out))
-            })
-            .map_err(Error::writing(path))?;
-        }
+        folder.map_or(Ok(()), |folder| write_results(&folder, options, &plan, &summary, timeline))?;
+        // A rank that ends with an error ends them all.
+        ranks.wait_for_all();
         if ending == Ending::Diverged {
             let kept_step = last_phase.is_none().then_some(summary.best_step);
             return Err(Error::Diverged { step: summary.steps, kept_step, run_dir: summary.run_dir });
@@ -125,10 +130,24 @@ impl OnBackend for Run<'_> {
     }
 }
 
+fn write_results(
+    folder: &RunFolder,
+    options: &Options,
+    plan: &Plan<'_>,
+    summary: &Summary,
+    timeline: &Timeline,
+) -> Result<()> {
+    folder.write_summary(summary)?;
+    write_report(folder, &plan.config, summary, plan.data.class_names(), timeline)?;
+    let Some(path) = &options.trace else { return Ok(()) };
+    write_atomically(path, |out| timeline.with_trace(|all| all.write_chrome_trace(plan.config.sampler_threads, out)))
+        .map_err(Error::writing(path))
+}
+
 fn test(plan: &Plan<'_>, backend: &mut impl Backend) -> Result<Option<Scores>> {
     let nodes = &plan.data.split.test;
     if plan.config.eval_every == 0 || nodes.is_empty() {
         return Ok(None);
     }
-    Ok(Some(plan.scoring.plan(&plan.model, plan.data, nodes, 0)?.load(backend)?.logits(backend)?.scores()))
+    Ok(Some(plan.scoring.plan_alone(&plan.model, nodes)?.0.load(backend)?.logits(backend)?.all().scores()))
 }

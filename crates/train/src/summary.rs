@@ -67,14 +67,32 @@ pub struct Summary {
     pub precision: PrecisionChoice,
     /// Planned for the steps, apart from the features and the graph.
     pub working_mb: f64,
+    /// What the plan expects the whole process to need.
+    #[serde(default)]
+    pub planned_host_mb: f64,
     pub peak_host_mb: f64,
     pub peak_device_mb: f64,
+    #[serde(flatten, default)]
+    pub traffic: TrafficSummary,
     pub run_dir: PathBuf,
+}
+
+/// What this process moved, from its first sample to its last step, in MiB.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TrafficSummary {
+    /// The batches that it drew, which is what crosses to a GPU.
+    pub batches_mb: f64,
+    /// From a store that does not fit in memory, for validation too.
+    pub store_read_mb: f64,
+    pub ranks: usize,
+    /// Between all the ranks: for the steps, and for scoring and checkpoints, with the final scoring.
+    pub sent_mb: f64,
+    pub eval_sent_mb: f64,
 }
 
 /// The most memory that this process has held, in MiB.
 pub fn peak_host_mb() -> f64 {
-    let unit = if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };
     let usage = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_SELF);
-    usage.map_or(0.0, |usage| usage.max_rss() as f64 * unit / f64::from(1 << 20))
+    usage.map_or(0.0, |usage| usage.max_rss() as f64 / 1024.0)
 }

@@ -2,17 +2,20 @@
 
 use std::path::Path;
 
-use lazygnn_compute::Backend;
 use lazygnn_compute::model::{Model, Tensor};
-use lazygnn_graph::{Dataset, Names, NodeId};
+use lazygnn_compute::{Backend, Place};
+use lazygnn_graph::memory::release;
+use lazygnn_graph::{Dataset, Names, NodeId, Pages};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::fingerprint;
 use crate::data::{Data, Preprocessing};
 use crate::error::require;
 use crate::hardware::{Hardware, OnBackend};
 use crate::metrics::Logits;
-use crate::options::{Bytes, Config, HardwareOptions, Network, Source, SplitChoice};
+use crate::needs::Needs;
+use crate::options::{Config, FeaturesOn, HardwareOptions, Network, Source, SplitChoice};
 use crate::run_folder::{CONFIG, MODEL};
 use crate::scorer::{ScorerPlan, Scoring};
 use crate::{Error, Options, Result, Scores, tensor_file};
@@ -43,7 +46,8 @@ pub struct Input(Data);
 
 /// A row for each node that was asked for. Row `r` is the `width` values from `r * stride` on.
 pub struct Rows {
-    pub values: Vec<f32>,
+    /// A slice, which lies on disk if it does not fit the memory limit.
+    pub values: Pages<f32>,
     pub width: usize,
     pub stride: usize,
 }
@@ -62,7 +66,7 @@ impl Input {
         self.0.graph.nodes()
     }
 
-    /// The size of the graph and the features.
+    /// The memory that it holds.
     pub fn bytes(&self) -> usize {
         self.0.bytes()
     }
@@ -125,35 +129,28 @@ impl TrainedModel {
 
     /// Each class's probability for `nodes`, which are distinct, or for all nodes.
     pub fn probabilities(&self, input: &Input, nodes: Option<&[NodeId]>, hardware: &HardwareOptions) -> Result<Rows> {
-        let mut rows = self.infer(&input.0, nodes, hardware, false)?;
-        let (width, multi_label) = (rows.width, self.is_multi_label());
-        rows.values.par_chunks_mut(rows.stride).with_min_len(1024).for_each(|row| {
-            let row = &mut row[..width];
-            if multi_label {
-                return row.iter_mut().for_each(|logit| *logit = 1.0 / (1.0 + (-*logit).exp()));
-            }
-            let largest = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-            row.iter_mut().for_each(|logit| *logit = (*logit - largest).exp());
-            let total: f32 = row.iter().sum();
-            row.iter_mut().for_each(|value| *value /= total);
+        let mut rows = self.rows(&input.0, nodes, hardware, false)?;
+        let (width, stride, multi_label) = (rows.width, rows.stride, self.is_multi_label());
+        rows.values.par_chunks_mut(1024 * stride).for_each(|piece| {
+            piece.chunks_mut(stride).for_each(|row| to_probabilities(&mut row[..width], multi_label));
+            release(piece);
         });
         Ok(rows)
     }
 
     /// The last hidden layer's activations.
     pub fn embeddings(&self, input: &Input, nodes: Option<&[NodeId]>, hardware: &HardwareOptions) -> Result<Rows> {
-        self.infer(&input.0, nodes, hardware, true)
+        self.rows(&input.0, nodes, hardware, true)
     }
 
     pub fn evaluate(&self, Input(data): &Input, hardware: &HardwareOptions) -> Result<Evaluation> {
         let parts = [&data.split.train[..], &data.split.val, &data.split.test];
         let all = parts.concat();
         require!(!all.is_empty(), "the data has no labelled node to score");
-        let Rows { values, stride, .. } = self.infer(data, Some(&all), hardware, false)?;
-        let mut rest = &values[..];
+        let (logits, mut end) = (self.infer(data, &all, hardware, false)?, 0);
         let [train, val, test] = parts.map(|nodes| {
-            let values = rest.split_off(..nodes.len() * stride)?.to_vec();
-            (!nodes.is_empty()).then(|| Logits { values, nodes, labels: &data.labels }.scores())
+            end += nodes.len();
+            (!nodes.is_empty()).then(|| logits.part(end - nodes.len()..end).scores())
         });
         Ok(Evaluation { class_names: self.class_names().to_vec(), train, val, test })
     }
@@ -183,54 +180,75 @@ impl TrainedModel {
         Model::new(network.architecture(preprocessing.width(), preprocessing.class_names.len()), element)
     }
 
-    fn infer(&self, data: &Data, nodes: Option<&[NodeId]>, options: &HardwareOptions, hidden: bool) -> Result<Rows> {
+    fn rows(&self, data: &Data, nodes: Option<&[NodeId]>, options: &HardwareOptions, hidden: bool) -> Result<Rows> {
+        let everyone: Vec<_> = if nodes.is_none() { data.graph.node_ids().collect() } else { Vec::new() };
+        let Logits { values, nodes, .. } = self.infer(data, nodes.unwrap_or(&everyone), options, hidden)?;
+        let width = if hidden { self.description.network.hidden } else { self.class_names().len() };
+        Ok(Rows { stride: values.len() / nodes.len(), values, width })
+    }
+
+    fn infer<'a>(
+        &self,
+        data: &'a Data,
+        nodes: &'a [NodeId],
+        options: &HardwareOptions,
+        hidden: bool,
+    ) -> Result<Logits<'a>> {
         options.check()?;
+        let _limit = options.limit_memory();
         let (hardware, network) = (Hardware::choose(options)?, self.description.network);
         let whole = self.model(hardware.element());
         let weights = whole.from_tensors(&self.tensors).map_err(|mismatch| Error::Invalid(mismatch.to_string()))?;
         let model = if hidden { whole.without_output_layer() } else { Some(whole) };
         let model = model
             .ok_or_else(|| Error::Invalid("a model of one layer has no hidden layer to give as embeddings".into()))?;
-        let everyone: Vec<_> = if nodes.is_none() { data.graph.node_ids().collect() } else { Vec::new() };
-        let nodes = nodes.unwrap_or(&everyone);
         require!(!nodes.is_empty(), "no nodes were asked for");
 
-        let (mut scoring, mut needed) = (Scoring::new(data, network.normalisation(), &hardware), 0);
+        hardware.ranks.check_same((fingerprint(data), bytemuck::cast_slice::<_, u32>(&weights)), "data and model")?;
+
+        let (mut scoring, mut needs) = (Scoring::new(data, network.normalisation(), &hardware), Needs::default());
         for &place in hardware.places_for(data, options.features_on) {
-            scoring.place_features(data, &hardware, place);
-            let plan = scoring.plan(&model, data, nodes, 0)?;
-            needed = plan.bytes();
-            if hardware.budget.is_none_or(|budget| needed <= budget) {
-                let logits =
-                    hardware.run(Inference { model: &model, weights: &weights, scoring: &scoring, data, plan })?;
+            scoring.place_features((place == FeaturesOn::Device).then_some(Place::Near));
+            let plan;
+            (plan, needs) = scoring.plan_alone(&model, nodes)?;
+            if hardware.has_room(needs) {
+                let values = hardware.run(Inference { model: &model, weights: &weights, scoring: &scoring, plan })?;
+                let logits = Logits { values, nodes, labels: &data.labels };
                 require!(
                     logits.are_finite(),
                     "the model's output is not finite; are the features on the scale that it was trained on?"
                 );
-                let width = if hidden { network.hidden } else { self.class_names().len() };
-                return Ok(Rows { stride: logits.values.len() / nodes.len(), values: logits.values, width });
+                return Ok(logits);
             }
         }
-        let [needed, budget] = [needed, hardware.budget.unwrap_or(0)].map(|bytes| Bytes(bytes).readable());
-        let advice = if hardware.gpu.is_some() { "try --device cpu" } else { "raise --host-memory" };
-        Err(Error::Invalid(format!("inference needs {needed} of memory, and may use {budget}; {advice}")))
+        let (shortage, option) = hardware.shortage(needs);
+        Err(Error::Invalid(format!("inference {shortage}; try a larger {option}")))
     }
+}
+
+fn to_probabilities(row: &mut [f32], multi_label: bool) {
+    if multi_label {
+        return row.iter_mut().for_each(|logit| *logit = 1.0 / (1.0 + (-*logit).exp()));
+    }
+    let largest = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    row.iter_mut().for_each(|logit| *logit = (*logit - largest).exp());
+    let total: f32 = row.iter().sum();
+    row.iter_mut().for_each(|value| *value /= total);
 }
 
 struct Inference<'a> {
     model: &'a Model,
     weights: &'a [f32],
-    scoring: &'a Scoring,
-    data: &'a Data,
+    scoring: &'a Scoring<'a>,
     plan: ScorerPlan<'a>,
 }
 
-impl<'a> OnBackend for Inference<'a> {
-    type Output = Logits<'a>;
+impl OnBackend for Inference<'_> {
+    type Output = Pages<f32>;
 
-    fn on<B: Backend>(self, mut backend: B) -> Result<Logits<'a>> {
-        self.scoring.share_features(&mut backend, self.data)?;
+    fn on<B: Backend>(self, mut backend: B) -> Result<Pages<f32>> {
+        self.scoring.share_features(&mut backend)?;
         self.model.set_weights(&mut backend, self.weights)?;
-        self.plan.load(&mut backend)?.logits(&mut backend)
+        Ok(self.plan.load(&mut backend)?.logits(&mut backend)?.values)
     }
 }

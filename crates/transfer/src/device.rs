@@ -14,6 +14,8 @@ use crate::{Result, Unavailable};
 #[derive(Clone, Debug)]
 pub struct DeviceInfo {
     pub name: String,
+    /// Tells cards apart, whatever number each process knows them by.
+    pub uuid: [u8; 16],
     pub compute_capability: (u32, u32),
     pub multiprocessors: usize,
     pub total_bytes: usize,
@@ -27,6 +29,11 @@ pub struct DeviceInfo {
 /// Describes GPU `ordinal` if everything needed to use it is there.
 pub fn probe(ordinal: usize) -> std::result::Result<DeviceInfo, Unavailable> {
     Ok(Device::open(ordinal)?.info.clone())
+}
+
+/// How many GPUs the driver sees.
+pub fn count() -> std::result::Result<usize, Unavailable> {
+    Driver::load()?.card_count()
 }
 
 /// A driver object, which any thread may name.
@@ -52,14 +59,17 @@ impl Device {
         let card = driver.card(ordinal)?;
         let nvrtc = Nvrtc::find(driver.version, card.capability)?;
         let (mut context, mut free_bytes, mut total_bytes) = (null_mut(), 0, 0);
+        let mut uuid = sys::CUuuid { bytes: [0; _] };
         // SAFETY: the card is the driver's own, and each pointer has room for the one value written to it.
         unsafe {
             sys::cuDevicePrimaryCtxRetain(&mut context, card.handle).to_probe("open the GPU")?;
             sys::cuCtxSetCurrent(context).to_probe("open the GPU")?;
+            sys::cuDeviceGetUuid_v2(&mut uuid, card.handle).to_probe("identify the GPU")?;
             sys::cuMemGetInfo_v2(&mut free_bytes, &mut total_bytes).to_probe("measure the GPU's memory")?;
         }
         let info = DeviceInfo {
             name: card.name,
+            uuid: bytemuck::cast(uuid.bytes),
             compute_capability: (card.capability.0, card.capability.1),
             multiprocessors: card.multiprocessors,
             total_bytes,
@@ -97,6 +107,10 @@ impl Device {
         // SAFETY: the context lives as long as the process.
         unsafe { sys::cuCtxSetCurrent(self.context.0) }.to(action)?;
         call().to(action)
+    }
+
+    pub(crate) fn make_current(&self) -> Result<()> {
+        self.call("use the GPU", || sys::CUresult::CUDA_SUCCESS)
     }
 
     /// As [`Self::call`], in a destructor. That fails only after a fault, which the next call reports as well.

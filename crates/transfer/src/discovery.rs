@@ -87,7 +87,7 @@ impl Driver {
         }
     }
 
-    fn card_count(&self) -> Result<usize, Unavailable> {
+    pub fn card_count(&self) -> Result<usize, Unavailable> {
         // SAFETY: it takes no pointers, and may be called again.
         match unsafe { sys::cuInit(0) } {
             sys::CUresult::CUDA_ERROR_NO_DEVICE => return Err(Unavailable::NoGpu),

@@ -18,6 +18,8 @@ pub enum Error {
         size(*.wanted), size(*.held), size(*.free), size(*.total)
     )]
     OutOfMemory { wanted: usize, held: usize, free: usize, total: usize },
+    #[error("NCCL could not {action} (status {status}); set NCCL_DEBUG=WARN to see why")]
+    Nccl { action: &'static str, status: i32 },
     #[error("NVRTC could not compile {name}: {log}")]
     Compile { name: String, log: String },
 }

@@ -9,15 +9,38 @@ use cudarc::driver::sys;
 use crate::device::{Handle, capture_lock};
 use crate::{Device, Error, Result, Stream};
 
-/// An allocation on the device. Its owner keeps it until the queued work that uses it has run.
+/// Where a back end keeps an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// In its own memory.
+    Near,
+    /// One tier out, where it counts against no budget: in the host's memory for a GPU, and on disk for the CPU.
+    Far,
+}
+
+/// An allocation that kernels can address. Its owner keeps it until the queued work that uses it has run.
 pub struct Memory {
     device: Arc<Device>,
     address: u64,
     bytes: usize,
+    /// What holds it, if it is far.
+    host: Option<Pinned>,
 }
 
 impl Memory {
     /// Its contents are unspecified.
+    pub fn at(place: Place, device: &Arc<Device>, bytes: usize) -> Result<Self> {
+        if place == Place::Near {
+            return Self::new(device, bytes);
+        }
+        let (host, mut address) = (Pinned::new(device, bytes)?, 0);
+        // SAFETY: it writes one address, for memory that is pinned and mapped.
+        let map = || unsafe { sys::cuMemHostGetDevicePointer_v2(&mut address, host.start.0.cast(), 0) };
+        device.call("map host memory", map)?;
+        Ok(Self { device: device.clone(), address, bytes, host: Some(host) })
+    }
+
+    /// On the device. Its contents are unspecified.
     pub fn new(device: &Arc<Device>, bytes: usize) -> Result<Self> {
         let _no_capture = capture_lock();
         let (mut address, mut status) = (0, sys::CUresult::CUDA_SUCCESS);
@@ -34,12 +57,16 @@ impl Memory {
         }
         outcome?;
         device.count_allocation(bytes);
-        Ok(Self { device: device.clone(), address, bytes })
+        Ok(Self { device: device.clone(), address, bytes, host: None })
     }
 
     /// Zero for the work that `stream` runs from here on.
-    pub fn zeroed(stream: &Stream, bytes: usize) -> Result<Self> {
-        let memory = Self::new(stream.device(), bytes)?;
+    pub fn zeroed(place: Place, stream: &Stream, bytes: usize) -> Result<Self> {
+        let memory = Self::at(place, stream.device(), bytes)?;
+        // Pinned memory starts as zeros.
+        if place == Place::Far {
+            return Ok(memory);
+        }
         // SAFETY: the range is the allocation.
         let clear = || unsafe { sys::cuMemsetD8Async(memory.address, 0, bytes.max(1), stream.raw()) };
         memory.device.call("clear GPU memory", clear)?;
@@ -56,10 +83,10 @@ impl Memory {
 
     /// Becomes `bytes` long, with zeros after the old contents, and moves to a new address.
     pub fn grow(&mut self, stream: &Stream, bytes: usize) -> Result<()> {
-        let grown = Self::zeroed(stream, bytes)?;
+        let grown = Self::zeroed(if self.host.is_some() { Place::Far } else { Place::Near }, stream, bytes)?;
         let to = grown.address_of(0, self.bytes);
         // SAFETY: both ranges lie in their allocations, which live until the copy has ended.
-        let copy = || unsafe { sys::cuMemcpyDtoDAsync_v2(to, self.address, self.bytes, stream.raw()) };
+        let copy = || unsafe { sys::cuMemcpyAsync(to, self.address, self.bytes, stream.raw()) };
         self.device.call("copy GPU memory", copy)?;
         stream.synchronise()?;
         *self = grown;
@@ -72,13 +99,13 @@ impl Memory {
         let bytes = size_of_val(&values[..]);
         let from = self.address_of(start * size_of::<T>(), bytes);
         // SAFETY: both ranges are `bytes` long, and the vector is left alone until the copy has ended.
-        let copy = || unsafe { sys::cuMemcpyDtoHAsync_v2(values.as_mut_ptr().cast(), from, bytes, stream.raw()) };
+        let copy = || unsafe { sys::cuMemcpyAsync(values.as_mut_ptr() as u64, from, bytes, stream.raw()) };
         self.device.call("copy from the GPU", copy)?;
         stream.synchronise()?;
         Ok(values)
     }
 
-    fn address_of(&self, start: usize, bytes: usize) -> u64 {
+    pub(crate) fn address_of(&self, start: usize, bytes: usize) -> u64 {
         assert!(start + bytes <= self.bytes, "{bytes} bytes at {start} overrun an allocation of {}", self.bytes);
         self.address + start as u64
     }
@@ -86,6 +113,9 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
+        if self.host.is_some() {
+            return;
+        }
         let _no_capture = capture_lock();
         // SAFETY: the allocation is this value's own.
         self.device.release(|| unsafe { sys::cuMemFree_v2(self.address) });
@@ -106,7 +136,9 @@ impl Pinned {
         {
             let _no_capture = capture_lock();
             // SAFETY: it writes one pointer.
-            device.call("pin host memory", || unsafe { sys::cuMemHostAlloc(&mut start, bytes.max(1), 0) })?;
+            device.call("pin host memory", || unsafe {
+                sys::cuMemHostAlloc(&mut start, bytes.max(1), sys::CU_MEMHOSTALLOC_DEVICEMAP)
+            })?;
         }
         // SAFETY: the allocation has that many bytes. Slices of it must not be uninitialised.
         unsafe { start.cast::<u8>().write_bytes(0, bytes) };
@@ -131,7 +163,7 @@ impl Pinned {
         assert!(bytes <= self.bytes, "{bytes} bytes from a pinned buffer of {}", self.bytes);
         let to = memory.address_of(start, bytes);
         // SAFETY: both ranges were checked, and the caller keeps the source as it is.
-        let copy = || unsafe { sys::cuMemcpyHtoDAsync_v2(to, self.start.0.cast(), bytes, stream.raw()) };
+        let copy = || unsafe { sys::cuMemcpyAsync(to, self.start.0 as u64, bytes, stream.raw()) };
         self.device.call("copy to the GPU", copy)
     }
 }

@@ -37,6 +37,11 @@ impl PinnedSlot {
         })
     }
 
+    /// What a slot takes on each side, for batches of `words`.
+    pub fn bytes_for(words: usize) -> usize {
+        with_headroom(size_of::<u32>() * words)
+    }
+
     /// Copies `words` to the pinned buffer, once the last batch has left it.
     pub fn fill(&mut self, words: &[u32]) -> Result<()> {
         self.copy_ended.wait()?;
@@ -53,6 +58,8 @@ impl PinnedSlot {
         let stream = &self.copy_stream;
         if self.device.bytes() < self.host.bytes() {
             self.released.wait()?;
+            // The old buffer goes first, so that both are never held.
+            self.device = Memory::new(stream.device(), 0)?;
             self.device = Memory::new(stream.device(), self.host.bytes())?;
         }
         stream.follow(&self.released)?;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use half::bf16;
+use lazygnn_memory::release;
 use rayon::prelude::*;
 
 use crate::memory::Pinned;
-use crate::{Event, EventKind, Memory, Result, Stream};
+use crate::{Event, EventKind, Memory, Place, Result, Stream};
 
 const CHUNK_BYTES: usize = 8 << 20;
 /// How many values a thread takes at a time.
@@ -29,25 +30,26 @@ impl Uploader {
     }
 
     /// A new allocation that holds `values`.
-    pub fn allocate<T: Pod + Send + Sync>(&mut self, values: &[T]) -> Result<Memory> {
-        let memory = Memory::new(self.stream.device(), size_of_val(values))?;
-        self.copy(&memory, values)?;
+    pub fn allocate<T: Pod + Send + Sync>(&mut self, place: Place, values: &[T]) -> Result<Memory> {
+        let memory = Memory::at(place, self.stream.device(), size_of_val(values))?;
+        self.copy(&memory, 0, values)?;
         Ok(memory)
     }
 
-    /// Makes `memory` start with `values`.
-    pub fn copy<T: Pod + Send + Sync>(&mut self, memory: &Memory, values: &[T]) -> Result<()> {
-        self.convert(memory, values, |value| value)
+    /// Makes `memory` hold `values` from index `start` on.
+    pub fn copy<T: Pod + Send + Sync>(&mut self, memory: &Memory, start: usize, values: &[T]) -> Result<()> {
+        self.convert(memory, start, values, |value| value)
     }
 
-    /// Makes `memory` start with `values`, rounded to nearest.
-    pub fn copy_as_bf16(&mut self, memory: &Memory, values: &[f32]) -> Result<()> {
-        self.convert(memory, values, bf16::from_f32)
+    /// Makes `memory` hold `values` from index `start` on, rounded to nearest.
+    pub fn copy_as_bf16(&mut self, memory: &Memory, start: usize, values: &[f32]) -> Result<()> {
+        self.convert(memory, start, values, bf16::from_f32)
     }
 
     fn convert<S: Copy + Sync, T: Pod + Send>(
         &mut self,
         memory: &Memory,
+        start: usize,
         values: &[S],
         convert: impl Fn(S) -> T + Sync,
     ) -> Result<()> {
@@ -56,8 +58,16 @@ impl Uploader {
             copied.wait()?;
             let parts = pinned.values_mut::<T>(values.len()).par_chunks_mut(GRAIN).zip(values.par_chunks(GRAIN));
             parts.for_each(|(to, from)| to.iter_mut().zip(from).for_each(|(to, from)| *to = convert(*from)));
+            release(values);
             // SAFETY: this loop and `drop` wait for `copied` before they touch the buffer again.
-            unsafe { pinned.copy_to(&self.stream, memory, index * CHUNK_BYTES, values.len() * size_of::<T>()) }?;
+            unsafe {
+                pinned.copy_to(
+                    &self.stream,
+                    memory,
+                    start * size_of::<T>() + index * CHUNK_BYTES,
+                    values.len() * size_of::<T>(),
+                )
+            }?;
             self.stream.record(copied)?;
             self.chunks.swap(0, 1);
         }

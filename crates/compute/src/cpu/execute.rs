@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::epilogue::Sink;
 use super::storage::{Scratch, Storage};
 use super::view::{View, ViewMut};
-use super::{gemm, loss, normalise, rows, spmm, update};
+use super::{far, gemm, loss, normalise, rows, spmm, update};
 use crate::{Element, Epilogue, Frame, Indices, Loss, Matrix, Op, Optimiser, Precision, Product, Sparse};
 
 pub struct Executor<'a> {
@@ -27,6 +27,7 @@ impl<'a> Executor<'a> {
             if let Op::Gather { out: dropped, source, rows: None, dropout: Some(dropout) } = *op
                 && let [Op::Gemm { out, a, b, product: Product::Plain, epilogue }, ref rest @ ..] = *rest
                 && a == dropped
+                && !source.is_far()
             {
                 let (source, key) = (self.input(source.with_rows(a.rows)), self.frame.key);
                 let dropping = Some(rows::Dropping { out: self.output(a), source, dropout, key });
@@ -34,6 +35,7 @@ impl<'a> Executor<'a> {
                 ops = rest;
             } else {
                 self.execute(op);
+                op.each_matrix(|matrix| self.storage.release(matrix, self.frame.spans));
             }
         }
     }
@@ -47,7 +49,12 @@ impl<'a> Executor<'a> {
         match *op {
             Op::Gather { out, source, rows, dropout } => {
                 let dropout = dropout.map(|dropout| (dropout, self.frame.key));
-                rows::gather(self.output(out), self.input(source), rows.map(|rows| self.indices(rows)), dropout);
+                let (out, rows) = (self.output(out), rows.map(|rows| self.indices(rows)));
+                if source.is_far() {
+                    far::gather(out, self.storage.far(source), rows, dropout, scratch);
+                } else {
+                    rows::gather(out, self.input(source), rows, dropout);
+                }
             }
             Op::Copy { out, source, to_rows } => {
                 rows::copy(self.output(out), self.input(source), to_rows.map(|rows| self.field(rows)));
@@ -57,12 +64,12 @@ impl<'a> Executor<'a> {
                 rows::copy(out, View::over(self.field(values), out.rows, out.columns), None);
             }
             Op::Spmm { out, ref sparse, source, epilogue } => {
-                spmm::multiply(
-                    &self.sink(out, epilogue),
-                    &self.sparse(sparse),
-                    self.input(source),
-                    self.sparse_sources,
-                );
+                let (sink, sparse) = (&self.sink(out, epilogue), &self.sparse(sparse));
+                if source.is_far() {
+                    far::multiply(sink, sparse, self.storage.far(source), self.sparse_sources, scratch);
+                } else {
+                    spmm::multiply(sink, sparse, self.input(source), self.sparse_sources);
+                }
             }
             Op::Gemm { out, a, b, product: Product::LeftTransposed, .. } => {
                 multiplier.multiply_left_transposed(self.output(out), self.input(a), self.input(b));

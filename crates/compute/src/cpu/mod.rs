@@ -2,6 +2,7 @@
 
 mod epilogue;
 mod execute;
+mod far;
 mod gemm;
 mod loss;
 mod normalise;
@@ -21,7 +22,9 @@ use lazygnn_graph::packed::Span;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::execute::Executor;
+pub use self::far::stage_bytes;
 pub use self::gemm::bf16::is_available as has_bf16;
+pub(crate) use self::gemm::bf16::round as round_to_bf16;
 pub use self::simd::instruction_set;
 use self::storage::{Scratch, Storage};
 use crate::footprint::Capacity;
@@ -113,7 +116,19 @@ impl Backend for Cpu {
     }
 
     fn write(&mut self, buffer: Buffer, values: &[f32]) -> Result<()> {
-        self.storage.write(buffer, values);
+        self.write_part(buffer, 0, values)?;
+        self.storage.keep(buffer);
+        Ok(())
+    }
+
+    fn write_part(&mut self, buffer: Buffer, start: usize, values: &[f32]) -> Result<()> {
+        Ok(self.storage.write(buffer, start, values)?)
+    }
+
+    fn sum_over_ranks(&mut self, values: Matrix, on_host: &dyn Fn(&mut [f32])) -> Result<()> {
+        let values = self.storage.view_mut(values, &[]);
+        // SAFETY: no program is running.
+        on_host(unsafe { values.row_mut(0) });
         Ok(())
     }
 
@@ -121,12 +136,13 @@ impl Backend for Cpu {
         let view = self.storage.view(matrix, &[]);
         let mut values = Vec::with_capacity(view.rows * view.columns);
         (0..view.rows).for_each(|row| values.extend_from_slice(view.row(row)));
+        view.release();
         Ok(values)
     }
 
     fn load(&mut self, ops: Vec<Op>, capacity: &[Span]) -> Result<ProgramId> {
         let program = Program { capacity: Capacity::new(&ops, capacity), ops };
-        self.storage.reserve(&program.footprint());
+        self.storage.reserve(&program.footprint())?;
         self.programs.push(Some(program));
         Ok(ProgramId(self.programs.len() - 1))
     }
@@ -142,7 +158,7 @@ impl Backend for Cpu {
     fn run(&mut self, program: ProgramId, slot: &mut HostSlot, frame: Frame<'_>) -> Result<()> {
         let program = self.programs[program.0].as_mut().expect("the program is loaded");
         if program.capacity.grow_to(frame.spans) {
-            self.storage.reserve(&program.footprint());
+            self.storage.reserve(&program.footprint())?;
         }
         let executor = Executor {
             storage: &self.storage,

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use lazygnn_graph::memory::NoRoom;
 use lazygnn_graph::packed::Span;
 use lazygnn_graph::{DenseFeatures, Pages};
 
+use super::far::{Holder, Source};
 use super::view::{View, ViewMut};
-use crate::{Buffer, Element, Footprint, Matrix};
+use crate::{Buffer, Element, Footprint, Matrix, Place};
 
 #[derive(Default)]
 pub struct Storage {
@@ -23,9 +25,9 @@ struct Owned {
 }
 
 impl Owned {
-    fn zeroed(len: usize) -> Self {
-        let mut pages = Pages::zeroed(len);
-        Self { whole: ViewMut::over(&mut pages, 1, len), pages, outlives_programs: false }
+    fn zeroed(place: Place, len: usize) -> Result<Self, NoRoom> {
+        let mut pages = if place == Place::Far { Pages::on_disk(len)? } else { Pages::zeroed(len) };
+        Ok(Self { whole: ViewMut::over(&mut pages, 1, len), pages, outlives_programs: false })
     }
 }
 
@@ -34,40 +36,58 @@ impl Storage {
         self.shared.insert(buffer, features);
     }
 
-    pub fn write(&mut self, buffer: Buffer, values: &[f32]) {
-        let owned = self.at_least(buffer, values.len());
-        owned.pages[..values.len()].copy_from_slice(values);
-        owned.outlives_programs = true;
+    pub fn write(&mut self, buffer: Buffer, start: usize, values: &[f32]) -> Result<(), NoRoom> {
+        self.at_least(buffer, start + values.len())?.pages.write(start, values);
+        Ok(())
     }
 
-    pub fn reserve(&mut self, footprint: &Footprint) {
+    /// Makes `buffer`, which exists, outlive programs.
+    pub fn keep(&mut self, buffer: Buffer) {
+        self.owned.entry(buffer).and_modify(|owned| owned.outlives_programs = true);
+    }
+
+    pub fn reserve(&mut self, footprint: &Footprint) -> Result<(), NoRoom> {
         for (&buffer, &len) in &footprint.buffers {
             if !self.shared.contains_key(&buffer) {
-                self.at_least(buffer, len);
+                self.at_least(buffer, len)?;
             }
         }
+        Ok(())
     }
 
     pub fn keep_only(&mut self, footprint: &Footprint) {
         self.owned.retain(|buffer, owned| owned.outlives_programs || footprint.buffers.contains_key(buffer));
     }
 
-    fn at_least(&mut self, buffer: Buffer, len: usize) -> &mut Owned {
+    fn at_least(&mut self, buffer: Buffer, len: usize) -> Result<&mut Owned, NoRoom> {
         assert_eq!(buffer.element, Element::F32, "the CPU back end computes in f32");
-        let owned = self.owned.entry(buffer).or_insert_with(|| Owned::zeroed(len));
-        if owned.pages.len() < len {
-            let mut larger = Owned { outlives_programs: owned.outlives_programs, ..Owned::zeroed(len) };
-            larger.pages[..owned.pages.len()].copy_from_slice(&owned.pages);
-            *owned = larger;
+        if self.owned.get(&buffer).is_none_or(|owned| owned.pages.len() < len) {
+            let mut larger = Owned::zeroed(buffer.place, len)?;
+            if let Some(old) = self.owned.get(&buffer) {
+                larger.pages.write(0, &old.pages);
+                larger.outlives_programs = old.outlives_programs;
+            }
+            self.owned.insert(buffer, larger);
         }
-        owned
+        Ok(self.owned.get_mut(&buffer).expect("it was just made"))
+    }
+
+    pub fn far(&self, matrix: Matrix) -> Source<'_> {
+        let features = self.shared.get(&matrix.buffer).map(|features| Holder::Features(features));
+        Source { holder: features.unwrap_or_else(|| Holder::Buffer(&self.owned[&matrix.buffer].pages)), matrix }
+    }
+
+    /// Gives back the memory that an operation on a far `matrix` has taken.
+    pub fn release(&self, matrix: Matrix, spans: &[Span]) {
+        if matrix.is_far() && !self.shared.contains_key(&matrix.buffer) {
+            self.view_mut(matrix, spans).release();
+        }
     }
 
     pub fn view(&self, matrix: Matrix, spans: &[Span]) -> View {
-        match self.shared.get(&matrix.buffer) {
-            Some(features) => View::over(features.values(), 1, features.values().len()).part(matrix, spans),
-            None => *self.view_mut(matrix, spans),
-        }
+        let Some(features) = self.shared.get(&matrix.buffer) else { return *self.view_mut(matrix, spans) };
+        let values = features.in_memory().expect("far features are only gathered or aggregated");
+        View::over(values, 1, values.len()).part(matrix, spans)
     }
 
     pub fn view_mut(&self, matrix: Matrix, spans: &[Span]) -> ViewMut {

@@ -42,6 +42,12 @@ impl View {
         Self { start: self.address(rows.start, columns.start), rows: rows.len(), columns: columns.len(), ..self }
     }
 
+    /// If the rows lie on disk, they stop taking memory.
+    pub fn release(self) {
+        let end = self.rows.checked_sub(1).map_or(self.start, |last| self.address(last, self.columns));
+        lazygnn_graph::memory::release_span(self.start..end);
+    }
+
     /// Where an element would be. Nothing is checked or read.
     #[inline(always)]
     pub fn address(&self, row: usize, column: usize) -> *const f32 {
@@ -110,17 +116,19 @@ pub fn pieces(len: usize, size: usize) -> impl IndexedParallelIterator<Item = Ra
     (0..len.div_ceil(size)).into_par_iter().with_max_len(1).map(piece)
 }
 
-/// Calls `work` once for each row of `like`, on the pool, compiled for the processor's vectors.
+/// Calls `work` once for each row of `like`, on the pool, compiled for the processor's vectors. Rows on disk
+/// are released as they are done.
 #[inline(always)]
 pub fn for_each_row(like: &View, work: impl Fn(usize) + Sync) {
     pieces(like.rows, TASK_VALUES.div_ceil(like.columns)).for_each(|rows| {
         vectorised(
             #[inline(always)]
             || {
-                for row in rows {
+                for row in rows.clone() {
                     work(row);
                 }
             },
         );
+        like.window(rows, 0..like.columns).release();
     });
 }

@@ -22,20 +22,20 @@ mirror! {
     Matrix { data: u64, fixed_rows: u32, rows_field: u32, columns: u32, stride: u32, element_bytes: u32, padding: u32 }
     Indices { field: u32, skip: u32 }
     /// The default is no dropout.
-    Dropout { threshold: u32, salt: u32, scale: f32 }
+    Dropout { threshold: u32, salt: u32, first_row: u32, scale: f32 }
     Sink {
         out: Matrix, bias: Matrix, addends: [Matrix; 2], gate: Matrix,
-        dropout: Dropout, gate_scale: f32, relu: u32, padding: u32,
+        dropout: Dropout, gate_scale: f32, relu: u32,
     }
     Listed {
-        offsets_field: u32, columns_field: u32, weights_field: u32, dropout: Dropout, transposed: u32, padding: u32,
+        offsets_field: u32, columns_field: u32, weights_field: u32, dropout: Dropout, transposed: u32,
     }
     Graph {
         offsets: u64, neighbours: u64, weights: u64, row_scale: u64, column_scale: u64,
         targets: Indices, positions_field: u32, self_loops: u32, fanout: u32, padding: u32,
     }
 
-    Gather { out: Matrix, source: Matrix, rows: Indices, dropout: Dropout, values_field: u32 }
+    Gather { out: Matrix, source: Matrix, rows: Indices, dropout: Dropout, values_field: u32, padding: u32 }
     Spmm { sink: Sink, source: Matrix, listed: Listed, graph: Graph, lanes: u32, queue_capacity: u32 }
     Gemm { sink: Sink, a: Matrix, b: Matrix, most_splits: u32, padding: u32 }
     ColumnSums { out: Matrix, source: Matrix }
@@ -67,6 +67,11 @@ impl From<Option<crate::Indices>> for Indices {
 
 impl From<Option<crate::Dropout>> for Dropout {
     fn from(dropout: Option<crate::Dropout>) -> Self {
-        dropout.map_or_else(Self::default, |it| Self { threshold: it.threshold(), salt: it.salt, scale: it.scale() })
+        dropout.map_or_else(Self::default, |it| Self {
+            threshold: it.threshold(),
+            salt: it.salt,
+            first_row: it.first_row,
+            scale: it.scale(),
+        })
     }
 }

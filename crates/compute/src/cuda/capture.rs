@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::bytes_of;
-use lazygnn_transfer::{Event, EventKind, Graph, Memory, Result, Stream};
+use lazygnn_transfer::{Event, EventKind, Graph, Memory, Place, Result, Stream};
 
 use super::arguments::{Scratch, narrow};
 use super::frame::FrameTable;
@@ -43,7 +43,7 @@ impl Captured {
         for lane in 0..lanes {
             let allocate = |words: fn(&Launch) -> usize| {
                 let needs = launches().filter(|step| step.0 == lane).map(|(_, launch)| words(launch));
-                Memory::zeroed(main, 4 * needs.max().unwrap_or(0))
+                Memory::zeroed(Place::Near, main, 4 * needs.max().unwrap_or(0))
             };
             scratch.push([allocate(|launch| launch.scratch_values)?, allocate(|launch| launch.counters)?]);
             if lane > 0 {

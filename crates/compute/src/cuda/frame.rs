@@ -2,7 +2,7 @@
 
 use bytemuck::bytes_of;
 use lazygnn_graph::packed::MAX_FIELDS;
-use lazygnn_transfer::{Kernel, Memory, Result, Stream};
+use lazygnn_transfer::{Kernel, Memory, Place, Result, Stream};
 
 use super::arguments::{FrameHeader, narrow};
 use super::library::{Library, Variant};
@@ -25,7 +25,7 @@ impl FrameTable {
             FIELD_COUNTS.map(|fields| Variant { family: lazygnn_kernels::FRAME, macros: vec![("FIELDS", fields)] });
         library.prepare(&variants)?;
         let [short, long] = variants.map(|variant| library.kernel(&variant, c"set_frame", 0));
-        Ok(Self { memory: Memory::zeroed(stream, 4 * TABLE_WORDS)?, setters: [short?, long?] })
+        Ok(Self { memory: Memory::zeroed(Place::Near, stream, 4 * TABLE_WORDS)?, setters: [short?, long?] })
     }
 
     pub fn address(&self) -> u64 {

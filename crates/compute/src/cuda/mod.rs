@@ -13,8 +13,10 @@ use std::time::Instant;
 
 use lazygnn_graph::DenseFeatures;
 use lazygnn_graph::packed::Span;
-use lazygnn_transfer::{Clock, Device, Event, EventKind, Stream};
-pub use lazygnn_transfer::{DeviceInfo, Error as CudaError, Finding, PinnedSlot, Unavailable, diagnose, probe};
+use lazygnn_transfer::{Clock, Device, Event, EventKind, NcclGroup, Stream};
+pub use lazygnn_transfer::{
+    DeviceInfo, Error as CudaError, Finding, Nccl, NcclId, PinnedSlot, Unavailable, count, diagnose, probe,
+};
 
 use self::capture::Captured;
 use self::frame::FrameTable;
@@ -26,6 +28,8 @@ use crate::{Backend, Buffer, Footprint, Frame, Matrix, Op, Precision, ProgramId,
 
 pub struct Cuda {
     precision: Precision,
+    /// The ranks, if NCCL joins them.
+    group: Option<NcclGroup>,
     programs: Vec<Option<Program>>,
     storage: Storage,
     frame: FrameTable,
@@ -54,6 +58,7 @@ impl Cuda {
         let (stream, mut library) = (Arc::new(Stream::new(device)?), Library::new(device));
         Ok(Self {
             precision,
+            group: None,
             programs: Vec::new(),
             storage: Storage::new(&stream)?,
             frame: FrameTable::new(&stream, &mut library)?,
@@ -63,6 +68,12 @@ impl Cuda {
             copy_stream: Arc::new(Stream::new(device)?),
             stream,
         })
+    }
+
+    /// From here on, sums over the ranks stay on their GPUs. All `ranks` must call this with the same `id`.
+    pub fn join(&mut self, nccl: Nccl, id: NcclId, rank: usize, ranks: usize) -> Result<()> {
+        self.group = Some(nccl.join(&self.stream, id, rank, ranks)?);
+        Ok(())
     }
 
     pub fn info(&self) -> &DeviceInfo {
@@ -131,11 +142,36 @@ impl Backend for Cuda {
     }
 
     fn share(&mut self, buffer: Buffer, features: &Arc<DenseFeatures>) -> Result<()> {
-        self.write(buffer, features.values())
+        self.storage.keep(buffer);
+        self.change_storage(|storage, moved| {
+            storage.reserve_buffer(buffer, features.rows() * features.stride(), moved)?;
+            if let Some(values) = features.in_memory() {
+                return storage.write(buffer, 0, values, moved);
+            }
+            let write = |rows: Range<usize>| {
+                storage.write(buffer, rows.start * features.stride(), &features.read_range(rows), moved)
+            };
+            features.pieces().try_for_each(write)
+        })
     }
 
     fn write(&mut self, buffer: Buffer, values: &[f32]) -> Result<()> {
-        self.change_storage(|storage, moved| storage.write(buffer, values, moved))
+        self.storage.keep(buffer);
+        self.write_part(buffer, 0, values)
+    }
+
+    fn write_part(&mut self, buffer: Buffer, start: usize, values: &[f32]) -> Result<()> {
+        self.change_storage(|storage, moved| storage.write(buffer, start, values, moved))
+    }
+
+    fn sum_over_ranks(&mut self, values: Matrix, on_host: &dyn Fn(&mut [f32])) -> Result<()> {
+        if let Some(group) = &self.group {
+            // SAFETY: no buffer is freed or moved before the stream is idle.
+            return Ok(unsafe { group.sum(self.storage.memory(values.buffer), values.offset, values.columns) }?);
+        }
+        let mut sums = self.read(values)?;
+        on_host(&mut sums);
+        self.write_part(values.buffer, values.offset, &sums)
     }
 
     fn read(&mut self, matrix: Matrix) -> Result<Vec<f32>> {

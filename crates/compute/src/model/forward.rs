@@ -54,6 +54,8 @@ pub struct PassWriter<'a> {
     dropout: f32,
     /// Tells this pass's masks from those of the step's other passes.
     salt: u32,
+    /// Where the pass starts among the rows of a batch that goes through in parts.
+    pub first_row: usize,
     workspace: &'a mut Workspace,
     taken: Vec<Buffer>,
     /// For matrices that one layer writes and reads, and no other.
@@ -95,8 +97,16 @@ pub enum Path<'a> {
 impl<'a> PassWriter<'a> {
     pub fn new(element: Element, dropout: f32, number: usize, workspace: &'a mut Workspace) -> Self {
         let salt = (number as u32) << 8;
-        let mut pass =
-            Self { ops: Vec::new(), element, dropout, salt, workspace, taken: Vec::new(), spare: Vec::new() };
+        let mut pass = Self {
+            ops: Vec::new(),
+            element,
+            dropout,
+            salt,
+            first_row: 0,
+            workspace,
+            taken: Vec::new(),
+            spare: Vec::new(),
+        };
         pass.spare = vec![pass.buffer(element), pass.buffer(element)];
         pass
     }
@@ -123,7 +133,11 @@ impl<'a> PassWriter<'a> {
 
     /// That on the input of layer number `layer`.
     pub fn dropout(&self, layer: usize) -> Option<Dropout> {
-        (self.dropout > 0.0).then_some(Dropout { rate: self.dropout, salt: self.salt + layer as u32 })
+        (self.dropout > 0.0).then_some(Dropout {
+            rate: self.dropout,
+            salt: self.salt + layer as u32,
+            first_row: self.first_row as u32,
+        })
     }
 
     pub fn sparse_features(&self, block: BlockFields, transposed: bool) -> Sparse {
@@ -187,7 +201,7 @@ impl<'a> PassWriter<'a> {
     /// The store's rows for this step. Dropout comes after the aggregation, which can then be kept.
     fn select(&mut self, store: Matrix, rows: Option<Field>) -> Matrix {
         let dropout = self.dropout(0);
-        if rows.is_none() && dropout.is_none() {
+        if rows.is_none() && dropout.is_none() && !store.is_far() {
             return store;
         }
         let out = self.matrix(rows.map_or(store.rows, Rows::Of), store.columns);

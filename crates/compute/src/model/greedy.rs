@@ -1,9 +1,11 @@
 //! Greedy training: each graph layer learns from its own classifier, on a store of its aggregated input, and no
 //! gradient crosses from one to another.
 
+use std::ops::Range;
+
 use super::forward::{Hop, Input, PassWriter, Workspace};
 use super::{Model, Objective, Training};
-use crate::{Buffer, Element, Matrix, Op, Rows, Sparse};
+use crate::{Buffer, Element, Matrix, Op, Place, Rows, Sparse};
 
 /// What each stage needs before its weights: `P H`, with `H` beside it for a root or a residual link.
 pub struct Stores {
@@ -12,26 +14,33 @@ pub struct Stores {
     activations: Matrix,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreLayout {
+    SideBySide,
+    /// Every store lies in the same buffer, and making one overwrites the one before.
+    OneAtATime(Place),
+}
+
 /// Some of a step's seeds. A large batch goes through in parts, so that the activations of only one exist at a time.
 #[derive(Clone, Copy)]
 pub struct Part {
+    pub first_row: usize,
     pub input: Input,
     pub objective: Objective,
 }
 
 impl Model {
-    /// `rows` has an entry for each stage. With `one_at_a_time`, every store lies in the same buffer, and making one
-    /// overwrites the one before. With `sparse_features`, the first stage needs none.
-    pub fn stores(&self, rows: &[Rows], one_at_a_time: bool, sparse_features: bool) -> Stores {
+    /// `rows` has an entry for each stage. With `sparse_features`, the first stage needs none.
+    pub fn stores(&self, rows: &[Rows], layout: StoreLayout, sparse_features: bool) -> Stores {
         let (element, hidden) = (self.parameters.element, self.architecture.hidden_width().columns);
         let columns = |stage: usize| self.stages[stage].layers[0].aggregated_columns();
-        if !one_at_a_time {
+        let StoreLayout::OneAtATime(place) = layout else {
             let inputs = rows.iter().enumerate().map(|(stage, &rows)| Matrix::new(element, rows, columns(stage)));
             return Stores { inputs: inputs.collect(), activations: Matrix::new(element, rows[0], hidden) };
-        }
+        };
         // A row holds the activations on the left and their aggregate to the right of them.
         let widest = (2 * hidden).max(if sparse_features { 0 } else { columns(0) });
-        let whole = Matrix::new(element, rows[0], widest);
+        let whole = Matrix::at(Buffer::placed(element, place), 0, rows[0], widest);
         let input = |(stage, &rows)| match stage {
             0 => whole.column_range(0, columns(0).min(widest)),
             _ => whole.with_rows(rows).column_range(2 * hidden - columns(stage), columns(stage)),
@@ -90,8 +99,8 @@ impl Model {
             };
             let layers: Vec<_> =
                 self.stages[stage].with_classifier().iter().map(|layer| layer.with_gradients(moved)).collect();
-            let pass =
-                PassWriter::new(self.parameters.element, training.dropout, stage * parts.len() + index, workspace);
+            let mut pass = PassWriter::new(self.parameters.element, training.dropout, stage, workspace);
+            pass.first_row = part.first_row;
             ops.extend(self.differentiate(pass, &layers, part.input, hops, part.objective));
         }
         ops.push(self.update_range(
@@ -100,6 +109,11 @@ impl Model {
             training,
         ));
         ops
+    }
+
+    /// Where the parameters of `stages` and their classifiers lie among the weights.
+    pub fn parameters_of(&self, stages: Range<usize>) -> Range<usize> {
+        self.stages[stages.start].parameters.start..self.stages[stages.end - 1].parameters.end
     }
 
     /// The master weights, and their copy in the working element if that differs.

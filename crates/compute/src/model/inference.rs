@@ -9,7 +9,7 @@ use lazygnn_graph::packed::{BlockFields, Field};
 
 use super::Model;
 use super::layer::{HopSize, Layer, Operand, Order, Output};
-use crate::{Buffer, Element, Indices, Matrix, Op, Rows, Sparse};
+use crate::{Buffer, Element, Indices, Matrix, Op, Place, Rows, Sparse};
 
 /// The wanted nodes, followed by those one hop away, two hops away and so on.
 pub struct Neighbourhood {
@@ -33,15 +33,35 @@ pub enum FeatureSource {
     Sparse(BlockFields),
 }
 
+/// How the rows of each layer are cut up, and where the layers' results wait.
+#[derive(Clone, Copy)]
+pub struct Chunking {
+    pub rows: usize,
+    pub place: Place,
+    /// The ranks take the chunks in turn.
+    pub rank: usize,
+    pub ranks: usize,
+}
+
+impl Chunking {
+    /// The chunks of a layer with `rows`, each with the rank that computes it.
+    pub fn of(self, rows: usize) -> impl Iterator<Item = (Range<usize>, usize)> {
+        let chunk = move |start: usize| start..rows.min(start + self.rows);
+        (0..rows).step_by(self.rows).map(chunk).zip((0..self.ranks).cycle())
+    }
+}
+
 pub struct Pass {
     pub ops: Vec<Op>,
     /// The nodes whose aggregated features this pass takes from the host, in place of the neighbourhood's fields.
     pub streamed: Option<Range<usize>>,
+    /// Results of which each rank now has its own chunks, and needs all.
+    pub shared: Option<Matrix>,
 }
 
 pub struct Inference {
     pub passes: Vec<Pass>,
-    /// A row for each wanted node.
+    /// A row for each wanted node. A rank fills only its own chunks.
     pub logits: Matrix,
 }
 
@@ -60,7 +80,7 @@ enum Stored {
 
 struct InferenceWriter<'a> {
     neighbourhood: &'a Neighbourhood,
-    chunk_rows: usize,
+    chunking: Chunking,
     passes: Vec<Pass>,
     ops: Vec<Op>,
     aggregated: Buffer,
@@ -71,17 +91,18 @@ struct InferenceWriter<'a> {
 }
 
 impl Model {
-    pub fn inference(&self, neighbourhood: &Neighbourhood, features: FeatureSource, chunk_rows: usize) -> Inference {
+    pub fn inference(&self, neighbourhood: &Neighbourhood, features: FeatureSource, chunking: Chunking) -> Inference {
         let buffer = || Buffer::new(self.parameters.element);
+        let store = || Buffer::placed(self.parameters.element, chunking.place);
         let mut writer = InferenceWriter {
             neighbourhood,
-            chunk_rows,
+            chunking,
             passes: Vec::new(),
             ops: Vec::new(),
             aggregated: buffer(),
             unnormalised: buffer(),
             between_layers: [buffer(), buffer()],
-            stores: [[buffer(), buffer()], [buffer(), buffer()]],
+            stores: [[store(), store()], [store(), store()]],
         };
         let layers = self.predicting_layers();
         let stages: Vec<_> = layers.iter().map(Vec::as_slice).zip(neighbourhood.hops.iter().rev().copied()).collect();
@@ -91,21 +112,47 @@ impl Model {
             stored = writer.stage(layers, size.targets, stored, next, writer.stores[index % 2]);
         }
         let Stored::Activations(logits) = stored else { unreachable!("the last layer sends no messages") };
-        writer.end_pass(None);
+        writer.end_pass(None, None);
         Inference { passes: writer.passes, logits }
     }
 }
 
 impl InferenceWriter<'_> {
+    /// This rank's chunks. They are the same in every layer, so own terms never have to cross between ranks.
     fn chunks(&self, rows: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        let size = self.chunk_rows;
-        (0..rows).step_by(size).map(move |start| start..rows.min(start + size))
+        let chunking = self.chunking;
+        chunking.of(rows).filter_map(move |(chunk, rank)| (rank == chunking.rank).then_some(chunk))
     }
 
-    fn end_pass(&mut self, streamed: Option<Range<usize>>) {
-        if !self.ops.is_empty() {
-            self.passes.push(Pass { ops: std::mem::take(&mut self.ops), streamed });
+    fn end_pass(&mut self, streamed: Option<Range<usize>>, shared: Option<Matrix>) {
+        if !self.ops.is_empty() || shared.is_some() {
+            self.passes.push(Pass { ops: std::mem::take(&mut self.ops), streamed, shared });
         }
+    }
+
+    fn share(&mut self, store: Matrix) {
+        if self.chunking.ranks > 1 {
+            self.end_pass(None, Some(store));
+        }
+    }
+
+    /// Brings `count` rows of `source` into working space.
+    fn gather(&mut self, source: Matrix, rows: Option<Indices>, count: usize) -> Operand {
+        let out = Matrix::at(self.aggregated, 0, Rows::Fixed(count), source.columns);
+        self.ops.push(Op::Gather { out, source, rows, dropout: None });
+        Operand::Dense(out)
+    }
+
+    fn send_features(&mut self, layer: &Layer, features: Matrix, messages: Matrix) {
+        if self.chunking.ranks == 1 && !features.is_far() && !messages.is_far() {
+            return self.ops.push(layer.messages(messages, Operand::Dense(features)));
+        }
+        for chunk in self.chunks(features.rows.count(&[])) {
+            let rows = features.row_range(chunk.start, chunk.len());
+            let rows = if rows.is_far() { self.gather(rows, None, chunk.len()) } else { Operand::Dense(rows) };
+            self.ops.push(layer.messages(messages.row_range(chunk.start, chunk.len()), rows));
+        }
+        self.share(messages);
     }
 
     fn targets(&self, chunk: &Range<usize>) -> Indices {
@@ -133,16 +180,10 @@ impl InferenceWriter<'_> {
             }
             FeatureSource::Resident(features) if layer.cheaper_order(everyone) == Order::MultiplyFirst => {
                 let messages = Matrix::at(messages, 0, features.rows, layer.output.columns);
-                self.ops.push(layer.messages(messages, Operand::Dense(features)));
+                self.send_features(layer, features, messages);
                 for chunk in self.chunks(if layer.has_root() { size.targets } else { 0 }) {
-                    let out = Matrix::at(self.aggregated, 0, Rows::Fixed(chunk.len()), features.columns);
-                    self.ops.push(Op::Gather {
-                        out,
-                        source: features,
-                        rows: Some(self.targets(&chunk)),
-                        dropout: None,
-                    });
-                    self.ops.extend(layer.own_term(own.row_range(chunk.start, chunk.len()), Operand::Dense(out)).1);
+                    let rows = self.gather(features, Some(self.targets(&chunk)), chunk.len());
+                    self.ops.extend(layer.own_term(own.row_range(chunk.start, chunk.len()), rows).1);
                 }
                 Stored::Messages { messages, own_term, positions: None }
             }
@@ -162,7 +203,11 @@ impl InferenceWriter<'_> {
     ) -> Stored {
         let sender = next.filter(|&(layer, size)| layer.cheaper_order(size) == Order::MultiplyFirst);
         let last = sender.map_or(&layers[layers.len() - 1], |(layer, _)| layer);
-        let buffer = if sender.is_some() || last.activated { stores[0] } else { Buffer::new(Element::F32) };
+        let buffer = if sender.is_some() || last.activated {
+            stores[0]
+        } else {
+            Buffer::placed(Element::F32, self.chunking.place)
+        };
         let store = Matrix::at(buffer, 0, Rows::Fixed(rows), last.output.columns);
         let own_store = sender.filter(|(layer, _)| layer.has_root() || layer.residual);
         let own_store = own_store.map(|(layer, size)| (layer, size.targets, Matrix { buffer: stores[1], ..store }));
@@ -180,8 +225,11 @@ impl InferenceWriter<'_> {
                 self.ops.extend(ops.into_iter().chain(link_only));
             }
             if matches!(input, Stored::Features(FeatureSource::Streamed(_))) {
-                self.end_pass(Some(chunk));
+                self.end_pass(Some(chunk), None);
             }
+        }
+        if next.is_some() {
+            self.share(store);
         }
         if sender.is_none() {
             return Stored::Activations(store);

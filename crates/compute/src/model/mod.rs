@@ -16,8 +16,8 @@ use lazygnn_graph::packed::Field;
 
 pub use self::architecture::{Architecture, LayerKind};
 pub use self::forward::{BlockPair, History, Hop, Input, Workspace};
-pub use self::greedy::{Part, Stores};
-pub use self::inference::{FeatureSource, Inference, Neighbourhood, Pass};
+pub use self::greedy::{Part, StoreLayout, Stores};
+pub use self::inference::{Chunking, FeatureSource, Inference, Neighbourhood, Pass};
 use self::layer::Layer;
 pub use self::layer::{HopSize, Order};
 use self::parameters::Parameters;

@@ -50,11 +50,12 @@ fn a_buffer_that_another_program_grows_keeps_its_contents_on_cuda() {
 #[test]
 fn features_of_many_chunks_reach_cuda_whole() {
     // Small integers are exact in bf16.
-    let features = Arc::new(DenseFeatures::from_fn(9000, 1001, |row, column| ((row * 31 + column) % 251) as f32));
+    let features =
+        Arc::new(DenseFeatures::from_fn(9000, 1001, |row, column| ((row * 31 + column) % 251) as f32).unwrap());
     for mut backend in [Precision::F32, Precision::Bf16].into_iter().map_while(cuda) {
         let matrix = Matrix::new(backend.precision().element(), Rows::Fixed(features.rows()), features.stride());
         backend.share(matrix.buffer, &features).unwrap();
-        assert!(backend.read(matrix).unwrap() == features.values());
+        assert!(backend.read(matrix).unwrap() == features.in_memory().unwrap());
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use lazygnn_compute::{
-    Buffer, Dropout, Epilogue, Frame, Indices, Loss, LossKind, Matrix, Op, Optimiser, Precision, Product, Sparse,
-    Update,
+    Buffer, Dropout, Element, Epilogue, Frame, Indices, Loss, LossKind, Matrix, Op, Optimiser, Precision, Product,
+    Sparse, Update,
 };
 use lazygnn_graph::packed::{BlockFields, Field};
 use lazygnn_graph::{Draw, NodeId};
@@ -44,7 +44,10 @@ impl<'a> Machine<'a> {
                 }
             }
             Op::Load { out, values } => {
-                let values = self.field::<f32>(values);
+                let values: Vec<f32> = match out.element() {
+                    Element::F32 => self.field(values).to_vec(),
+                    Element::Bf16 => self.field::<half::bf16>(values).iter().map(|value| value.to_f32()).collect(),
+                };
                 self.write(out, self.table(out, |row, column| Real::exact(values[row * out.columns + column])));
             }
             Op::Spmm { out, ref sparse, source, epilogue } => {

@@ -10,7 +10,7 @@ use lazygnn_graph::{Csr, Direction, NodeId, Normalisation, Operator};
 
 use crate::case::Case;
 
-const DROPOUT: Dropout = Dropout { rate: 0.3, salt: 5 };
+const DROPOUT: Dropout = Dropout { rate: 0.3, salt: 5, first_row: 3 };
 
 /// A case's name, and what writes it.
 pub type Entry = (String, Box<dyn Fn(&mut Case)>);
@@ -167,11 +167,12 @@ fn copies(case: &mut Case, count: usize, columns: usize) {
 
 /// From a field on a 16-byte boundary, and from one off it.
 fn load(case: &mut Case, count: usize, columns: usize) {
-    let (rows, len) = (case.rows(count), count * columns);
+    let rows = case.rows(count);
     for skip in [0, 1] {
-        let (out, values) = (case.output(rows, columns), case.reals(skip + len, -1.0, 1.0));
-        let values = case.field(&values);
-        case.spans[values.0] = Span { start: case.spans[values.0].start + skip, len };
+        let (out, mut words) = (case.output(rows, columns), vec![0; skip]);
+        out.element().pack(&case.reals(count * columns, -1.0, 1.0), &mut words);
+        let values = case.field(&words);
+        case.spans[values.0] = Span { start: case.spans[values.0].start + skip, len: words.len() - skip };
         case.ops.push(Op::Load { out, values });
     }
 }

@@ -66,8 +66,7 @@ impl Models {
                 nodes_by_id.extend((0..ids.len() as u32).map(NodeId));
                 nodes_by_id.sort_unstable_by_key(|node| ids.get(node.index()));
             }
-            let id_bytes = input.ids().map_or(0, |ids| ids.parts().1.len() + 12 * ids.len());
-            let bytes = input.bytes() + id_bytes + run.join(MODEL).metadata()?.len() as usize;
+            let bytes = input.bytes() + size_of_val(&nodes_by_id[..]) + run.join(MODEL).metadata()?.len() as usize;
             Ok((Arc::new(Loaded { run: run.into(), files, model, input, nodes_by_id }), bytes))
         };
         self.0.get_or(|loaded| loaded.run == run && loaded.files == files, load)?.predict(ids)

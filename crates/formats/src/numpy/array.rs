@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
+use lazygnn_graph::memory::release;
 use lazygnn_graph::{Features, Pages, RawFeatures};
 use npyz::{DType, NpyHeader, Order};
 use rayon::prelude::*;
@@ -107,10 +108,9 @@ impl Array {
         self.read_rows(&mut values, self.columns).map(|()| values)
     }
 
-    /// As [`Self::to_vec`], for large arrays.
+    /// As [`Self::to_vec`], for large arrays. They may end up on disk.
     pub fn to_pages<T: Element + Pod>(&self) -> Result<Pages<T>> {
-        self.origin().check_memory::<T>(self.rows, self.columns)?;
-        let mut values = Pages::zeroed(self.len());
+        let mut values = Pages::bulk(self.len())?;
         self.read_rows(&mut values, self.columns).map(|()| values)
     }
 
@@ -156,6 +156,7 @@ impl Array {
                 let first = (block * runs + index) * run;
                 self.scalar.decode(bytes, out).map_err(|refused| self.refuse::<T>(first, refused))?;
             }
+            release(out);
             Ok(())
         })
     }
@@ -168,9 +169,13 @@ impl Array {
             self.scalar
                 .decode(bytes, &mut band)
                 .map_err(|refused| self.refuse::<T>(first_column * self.rows, refused))?;
-            out.par_chunks_mut(stride).with_min_len(1024).enumerate().for_each(|(row, out)| {
-                let values = band[row..].iter().step_by(self.rows);
-                out[first_column..].iter_mut().zip(values).for_each(|(slot, &value)| *slot = value);
+            let piece_rows = BLOCK_BYTES.div_ceil(stride * size_of::<T>());
+            out.par_chunks_mut(piece_rows * stride).enumerate().for_each(|(piece, out)| {
+                for (out, row) in out.chunks_mut(stride).zip(piece * piece_rows..) {
+                    let values = band[row..].iter().step_by(self.rows);
+                    out[first_column..].iter_mut().zip(values).for_each(|(slot, &value)| *slot = value);
+                }
+                release(out);
             });
             Ok(())
         })

@@ -3,6 +3,7 @@
 use std::iter::repeat_n;
 use std::path::Path;
 
+use lazygnn_graph::memory::{piece_bytes, release, sweep};
 use lazygnn_graph::{Csr, Direction, NodeId, Pages, Repairs, SparseFeatures, check_offsets};
 use rayon::prelude::*;
 
@@ -85,11 +86,11 @@ impl SparseMatrix {
             }
             _ => {
                 let ((rows, columns), present) = (self.coordinates()?, self.values.to_vec::<bool>()?);
-                let entries = rows.iter().copied().zip(columns.iter().copied()).zip(&present);
+                let entries = sweep(&rows).zip(sweep(&columns)).zip(&present);
                 Csr::from_edges(nodes, entries.filter_map(|(edge, &present)| present.then_some(edge)), direction)
             }
         };
-        assembled.map_err(|cause| self.origin.invalid(cause))
+        assembled.map_err(|cause| self.origin.unassembled(cause))
     }
 
     /// The entries, each checked to lie inside the matrix and to be fit for a feature.
@@ -122,10 +123,13 @@ impl SparseMatrix {
     fn expand(&self, offsets: &Array) -> Result<Pages<NodeId>> {
         let bounds = offsets.to_vec::<u64>()?;
         check_offsets(&bounds, self.values.len()).map_err(|cause| offsets.origin().invalid(cause))?;
-        self.origin.check_memory::<NodeId>(self.values.len(), 1)?;
-        let mut runs = Pages::zeroed(self.values.len());
-        let numbers = bounds.windows(2).zip(0..).flat_map(|(ends, run)| repeat_n(run, (ends[1] - ends[0]) as usize));
-        runs.iter_mut().zip(numbers).for_each(|(slot, run)| *slot = NodeId(run));
+        let mut runs = Pages::bulk(self.values.len())?;
+        let mut numbers =
+            bounds.windows(2).zip(0..).flat_map(|(ends, run)| repeat_n(run, (ends[1] - ends[0]) as usize));
+        for piece in runs.chunks_mut(piece_bytes() / size_of::<NodeId>()) {
+            piece.iter_mut().zip(&mut numbers).for_each(|(slot, run)| *slot = NodeId(run));
+            release(piece);
+        }
         Ok(runs)
     }
 }

@@ -28,13 +28,14 @@ pub fn write(out: &mut impl Write, predictions: &Predictions) -> io::Result<()> 
 
 fn format_rows(predictions: &Predictions, rows: Range<usize>) -> io::Result<Vec<u8>> {
     let mut out = csv::Writer::from_writer(Vec::new());
-    for row in rows {
+    for row in rows.clone() {
         out.write_field(&*inert(&predictions.id(row)))?;
         if let Some(labels) = predictions.labels(row) {
             out.write_field(&*inert(&labels.join("|")))?;
         }
         out.serialize(predictions.row(row))?;
     }
+    predictions.release(rows);
     out.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 

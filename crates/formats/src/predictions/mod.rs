@@ -4,10 +4,12 @@ mod csv;
 mod parquet;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::path::Path;
 
 use lazygnn_files::{folder_of, write_atomically};
 use lazygnn_graph::Names;
+use lazygnn_graph::memory::{release, sweep};
 
 use crate::error::{Origin, Result};
 use crate::write::write_npy;
@@ -74,8 +76,8 @@ pub fn write_predictions(path: &Path, predictions: &Predictions) -> Result<()> {
         Format::Csv => csv::write(out, predictions),
         Format::Parquet => Ok(parquet::write(out, predictions)?),
         Format::Npy => {
-            let values = (0..rows).flat_map(|row| predictions.row(row)).map(|value| value.to_le_bytes());
-            write_npy(out, "<f4", &[rows, width], values)
+            let places = sweep(predictions.values).zip((0..predictions.stride).cycle());
+            write_npy(out, "<f4", &[rows, width], places.filter(|at| at.1 < width).map(|at| at.0.to_le_bytes()))
         }
     });
     written.map_err(|cause| Origin::of(path).io(cause))
@@ -95,6 +97,11 @@ impl<'a> Predictions<'a> {
 
     pub fn row(&self, row: usize) -> &'a [f32] {
         &self.values[row * self.stride..][..self.width()]
+    }
+
+    /// Once `rows` are written, they need no memory if they lie on disk.
+    fn release(&self, rows: Range<usize>) {
+        release(&self.values[rows.start * self.stride..self.values.len().min(rows.end * self.stride)]);
     }
 
     fn id(&self, row: usize) -> Cow<'a, str> {

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use lazygnn_graph::memory;
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
 use parquet::data_type::{ByteArray, ByteArrayType, FloatType, Int64Type};
 use parquet::errors::Result;
@@ -33,7 +34,7 @@ pub fn write(out: impl Write + Send, predictions: &Predictions) -> Result<()> {
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).set_dictionary_enabled(false);
     let mut file = SerializedFileWriter::new(out, schema, Arc::new(properties.build()))?;
 
-    let group_rows = GROUP_VALUES.div_ceil(predictions.stride);
+    let group_rows = GROUP_VALUES.min(memory::piece_bytes()).div_ceil(predictions.stride);
     for start in (0..predictions.rows()).step_by(group_rows) {
         let rows = start..predictions.rows().min(start + group_rows);
         let mut group = file.next_row_group()?;
@@ -53,6 +54,7 @@ pub fn write(out: impl Write + Send, predictions: &Predictions) -> Result<()> {
             write_column(&|column| column.typed::<FloatType>().write_batch(&values, None, None))?;
         }
         group.close()?;
+        predictions.release(rows);
     }
     file.close().map(drop)
 }

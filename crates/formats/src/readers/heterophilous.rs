@@ -20,7 +20,7 @@ pub fn read(mut archive: Archive, direction: Direction) -> Result<Parts> {
         || {
             let ends = edges.to_pages::<NodeId>()?;
             let pairs = ends.as_chunks().0.iter().map(|&[source, target]| (source, target));
-            Csr::from_edges(nodes, pairs, direction).map_err(|cause| edges.origin().invalid(cause))
+            Csr::from_edges(nodes, pairs, direction).map_err(|cause| edges.origin().unassembled(cause))
         },
     )?;
     let (mut split, mut notes) = (None, Vec::new());

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use lazygnn_graph::memory::{Spool, release, sweep};
 use lazygnn_graph::{Csr, DenseFeatures, Direction, Features, Labels, NodeId, RawFeatures, Repairs};
 
 use super::list;
@@ -40,8 +41,8 @@ fn read_binary(folder: &Path, direction: Direction) -> Result<Contents> {
         || {
             let ends = edges.to_pages::<NodeId>()?;
             let (sources, targets) = ends.split_at(ends.len() / 2);
-            let pairs = sources.iter().copied().zip(targets.iter().copied());
-            Csr::from_edges(nodes, pairs, direction).map_err(|cause| edges.origin().invalid(cause))
+            let pairs = sweep(sources).zip(sweep(targets));
+            Csr::from_edges(nodes, pairs, direction).map_err(|cause| edges.origin().unassembled(cause))
         },
         || features.map_or(Ok(RawFeatures::Absent), |features| features.to_raw_features()),
         || labels::from_array(&labels, nodes),
@@ -81,25 +82,34 @@ fn read_labels(path: &Path, nodes: usize) -> Result<Labels> {
 }
 
 fn read_edges(path: &Path, nodes: usize, expected: usize, direction: Direction) -> Result<(Csr, Repairs)> {
-    let (origin, edges) = (Origin::of(path), text::read_table::<NodeId, 2>(path)?);
+    let (origin, mut edges) = (Origin::of(path), Spool::default());
+    text::for_each_row(path, |row| {
+        let mut ends = [NodeId::default(); 2];
+        row.parse(&mut ends)?;
+        Ok(edges.extend(&[ends])?)
+    })?;
     if edges.len() != expected {
         return Err(origin.invalid(format!("has {} edges, but num-edge-list says {expected}", edges.len())));
     }
-    Csr::from_edges(nodes, edges.iter().map(|&[source, target]| (source, target)), direction)
-        .map_err(|cause| origin.invalid(cause))
+    Csr::from_edges(nodes, edges.iter().map(<(NodeId, NodeId)>::from), direction)
+        .map_err(|cause| origin.unassembled(cause))
 }
 
 fn read_features(path: &Path, nodes: usize) -> Result<RawFeatures> {
     if !path.exists() {
         return Ok(RawFeatures::Absent);
     }
-    let (origin, mut features) = (Origin::of(path), DenseFeatures::zeroed(0, 0));
+    let (origin, mut features) = (Origin::of(path), DenseFeatures::zeroed(0, 0)?);
     let rows = text::for_each_row(path, |row| {
         if row.index == 0 {
             features = zeroed_features(&origin, nodes, row.width())?;
         }
-        let (width, stride) = (features.width(), features.stride());
-        if row.index < nodes { row.parse(&mut features.values_mut()[row.index * stride..][..width]) } else { Ok(()) }
+        let (width, stride, piece_rows) = (features.width(), features.stride(), features.piece_rows());
+        let Some(values) = features.values_mut().get_mut(..(row.index + 1) * stride) else { return Ok(()) };
+        if row.index.is_multiple_of(piece_rows) {
+            release(&values[row.index.saturating_sub(piece_rows) * stride..]);
+        }
+        row.parse(&mut values[row.index * stride..][..width])
     })?;
     check_rows(&origin, rows, nodes).map(|()| RawFeatures::Matrix(Features::Dense(features)))
 }

@@ -8,12 +8,14 @@ mod write;
 use serde::{Deserialize, Serialize};
 
 pub use self::read::read;
-pub use self::write::write_store;
+pub use self::write::{StoredAs, write_store};
 
 pub const MANIFEST: &str = "store.json";
 pub const ARRAYS: &str = "arrays.bin";
 /// Changes whenever an older reader would misread a newer store, or the reverse.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// A store without bf16 is still written as this, which every release reads.
+const VERSION_WITHOUT_BF16: u32 = 1;
 /// Each array starts on a cache line.
 const ALIGNMENT: u64 = 64;
 
@@ -55,8 +57,10 @@ struct Graph {
 #[serde(rename_all = "snake_case")]
 enum Features {
     Dense { width: usize, values: Span },
+    DenseBf16 { width: usize, values: Span },
     Sparse { width: usize, offsets: Span, columns: Span, values: Span },
     Columns(Vec<Column>),
+    ColumnsBf16(Vec<Column>),
     Absent,
 }
 

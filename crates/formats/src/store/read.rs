@@ -3,8 +3,11 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 
 use bytemuck::Pod;
+use half::bf16;
+use lazygnn_graph::memory::{release, sweep};
 use lazygnn_graph::{
     self as graph, Cells, Csr, Dataset, DenseFeatures, Direction, NodeId, Pages, RawFeatures, SparseFeatures, Split,
     check_offsets,
@@ -22,7 +25,7 @@ pub fn read(folder: &Path) -> Result<Dataset> {
     if len != manifest.bytes {
         return Err(origin.invalid(format!("is cut short or damaged: it has {len} bytes, not {}", manifest.bytes)));
     }
-    Arrays { origin: Origin::of(folder), file, len }.dataset(manifest)
+    Arrays { origin: Origin::of(folder), file: file.into(), len }.dataset(manifest)
 }
 
 fn read_manifest(path: &Path) -> Result<Manifest> {
@@ -34,16 +37,17 @@ fn read_manifest(path: &Path) -> Result<Manifest> {
     let text = std::fs::read(path).map_err(|cause| origin.io(cause))?;
     let damaged = |cause| origin.invalid(format!("is cut short or damaged: {cause}"));
     match serde_json::from_slice::<Version>(&text).map_err(damaged)?.lazygnn_store {
-        VERSION => serde_json::from_slice(&text).map_err(damaged),
+        VERSION_WITHOUT_BF16..=VERSION => serde_json::from_slice(&text).map_err(damaged),
         other => {
-            Err(origin.invalid(format!("has version {other}, but this lazygnn reads {VERSION}; prepare it again")))
+            Err(origin
+                .invalid(format!("has version {other}, but this lazygnn reads up to {VERSION}; prepare it again")))
         }
     }
 }
 
 struct Arrays {
     origin: Origin,
-    file: File,
+    file: Arc<File>,
     len: u64,
 }
 
@@ -56,11 +60,24 @@ impl Arrays {
         value.ok_or_else(|| self.damaged(format!("its {what} are inconsistent")))
     }
 
-    fn map<T: Pod>(&self, Span { start, len }: Span) -> Result<Pages<T>> {
+    /// How many values lie in `span`.
+    fn count<T>(&self, Span { start, len }: Span) -> Result<usize> {
         let is_whole = start.is_multiple_of(ALIGNMENT) && len.is_multiple_of(size_of::<T>() as u64);
-        self.checked((is_whole && start.saturating_add(len) <= self.len).then_some(()), "arrays' places")?;
+        self.checked(
+            (is_whole && start.saturating_add(len) <= self.len).then_some(len as usize / size_of::<T>()),
+            "arrays' places",
+        )
+    }
+
+    fn map<T: Pod>(&self, span: Span) -> Result<Pages<T>> {
         // SAFETY: a store is never written again, and its users are told not to change it while it is open.
-        unsafe { Pages::mapped(&self.file, start, len as usize / size_of::<T>()) }
+        unsafe { Pages::mapped(&self.file, span.start, self.count::<T>(span)?) }.map_err(|cause| self.origin.io(cause))
+    }
+
+    /// For what grows with the edges or the features, and so may have to stay on disk.
+    fn map_bulk<T: Pod>(&self, span: Span) -> Result<Pages<T>> {
+        // SAFETY: as in `map`.
+        unsafe { Pages::mapped_bulk(&self.file, span.start, self.count::<T>(span)?) }
             .map_err(|cause| self.origin.io(cause))
     }
 
@@ -85,8 +102,8 @@ impl Arrays {
     }
 
     fn graph(&self, graph: &Graph, direction: Direction) -> Result<Csr> {
-        let weights = graph.weights.map(|span| self.map(span)).transpose()?;
-        Csr::from_parts(self.map(graph.offsets)?, self.map(graph.neighbours)?, weights, direction)
+        let weights = graph.weights.map(|span| self.map_bulk(span)).transpose()?;
+        Csr::from_parts(self.map(graph.offsets)?, self.map_bulk(graph.neighbours)?, weights, direction)
             .map_err(|cause| self.damaged(cause))
     }
 
@@ -112,37 +129,54 @@ impl Arrays {
     }
 
     fn features(&self, features: Features, nodes: usize) -> Result<RawFeatures> {
+        let dense = |features| RawFeatures::Matrix(graph::Features::Dense(features));
+        let stored_as = if let Features::ColumnsBf16(_) = features { StoredAs::Bf16 } else { StoredAs::F32 };
         let features = match features {
-            Features::Dense { width, .. } | Features::Sparse { width, .. }
+            Features::Dense { width, .. } | Features::DenseBf16 { width, .. } | Features::Sparse { width, .. }
                 if !(1..=limits::FEATURES).contains(&width) =>
             {
                 None
             }
-            Features::Dense { width, values } => DenseFeatures::from_padded(nodes, width, self.map(values)?)
-                .map(graph::Features::Dense)
-                .map(RawFeatures::Matrix),
+            Features::Dense { width, values } => {
+                DenseFeatures::from_padded(nodes, width, self.map_bulk(values)?).map(dense)
+            }
+            Features::DenseBf16 { width, values } => {
+                DenseFeatures::from_padded_bf16(nodes, width, self.map_bulk(values)?).map(dense)
+            }
             Features::Sparse { width, offsets, columns, values } => {
                 let (offsets, columns) = (self.map(offsets)?.to_vec(), self.map(columns)?.to_vec());
                 let sparse = SparseFeatures { width, offsets, columns, values: self.map(values)?.to_vec() };
                 is_valid(&sparse).then_some(RawFeatures::Matrix(graph::Features::Sparse(sparse)))
             }
-            Features::Columns(columns) if !(1..=limits::COLUMNS).contains(&columns.len()) => None,
-            Features::Columns(columns) => Some(RawFeatures::Columns(
-                columns.into_iter().map(|column| self.column(column)).collect::<Result<_>>()?,
+            Features::Columns(columns) | Features::ColumnsBf16(columns)
+                if !(1..=limits::COLUMNS).contains(&columns.len()) =>
+            {
+                None
+            }
+            Features::Columns(columns) | Features::ColumnsBf16(columns) => Some(RawFeatures::Columns(
+                columns.into_iter().map(|column| self.column(column, stored_as)).collect::<Result<_>>()?,
             )),
             Features::Absent => Some(RawFeatures::Absent),
         };
         self.checked(features, "features")
     }
 
-    fn column(&self, Column { name, cells, categories }: Column) -> Result<graph::Column> {
+    fn column(&self, Column { name, cells, categories }: Column, stored_as: StoredAs) -> Result<graph::Column> {
         let Some(names) = categories else {
-            return Ok(graph::Column { name, cells: Cells::Numbers(self.map(cells)?) });
+            let numbers = if stored_as == StoredAs::Bf16 { widened(&self.map(cells)?)? } else { self.map_bulk(cells)? };
+            return Ok(graph::Column { name, cells: Cells::Numbers(numbers) });
         };
-        let (codes, names) = (self.map::<u32>(cells)?, self.names(&names)?);
-        let valid = codes.iter().all(|&code| code == Cells::MISSING || (code as usize) < names.len());
+        let (codes, names) = (self.map_bulk::<u32>(cells)?, self.names(&names)?);
+        let valid = sweep(&codes).all(|code| code == Cells::MISSING || (code as usize) < names.len());
         self.checked(valid.then_some(graph::Column { name, cells: Cells::Categories { codes, names } }), "categories")
     }
+}
+
+fn widened(narrow: &[bf16]) -> Result<Pages<f64>> {
+    let mut wide = Pages::bulk(narrow.len())?;
+    wide.iter_mut().zip(narrow).for_each(|(wide, narrow)| *wide = narrow.to_f64());
+    release(&wide);
+    Ok(wide)
 }
 
 fn is_valid(sparse: &SparseFeatures) -> bool {

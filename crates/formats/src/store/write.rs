@@ -1,12 +1,16 @@
 //! Writing a store.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bytemuck::NoUninit;
-use lazygnn_graph::{self as graph, Cells, Csr, Dataset, RawFeatures};
+use bytemuck::{NoUninit, cast_slice};
+use half::bf16;
+use lazygnn_graph::memory::{piece_bytes, release, sweep};
+use lazygnn_graph::{self as graph, Cells, Csr, Dataset, DenseFeatures, RawFeatures};
 use rayon::prelude::*;
 
 use super::*;
@@ -14,23 +18,26 @@ use crate::OnProgress;
 use crate::atomic::write_folder;
 use crate::error::Result;
 
-/// How much a thread writes at a time.
-const PIECE_BYTES: usize = 8 << 20;
+/// The form of dense features, and of a table's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoredAs {
+    /// Nothing is lost: a matrix in f32, and columns in f64.
+    F32,
+    /// Two bytes a value, with eight bits of precision.
+    Bf16,
+}
 
 /// Writes into `folder`, which must be new or empty. The store appears there only once it is complete and on the disk.
-pub fn write_store(dataset: &Dataset, folder: &Path, progress: OnProgress) -> Result<()> {
-    let mut layout = Layout::default();
+pub fn write_store(dataset: &Dataset, folder: &Path, stored_as: StoredAs, progress: OnProgress) -> Result<()> {
+    let mut layout = Layout { stored_as, pieces: Vec::new(), end: 0 };
     let manifest = layout.manifest(dataset);
     write_folder(folder, |staging| {
-        let path = staging.join(ARRAYS);
-        let arrays = File::create_new(&path)?;
+        let arrays = File::create_new(staging.join(ARRAYS))?;
         arrays.set_len(layout.end)?;
         let written = AtomicU64::new(0);
-        layout.pieces.par_iter().try_for_each(|&(start, bytes)| {
-            let mut file = OpenOptions::new().write(true).open(&path)?;
-            file.seek(SeekFrom::Start(start))?;
-            file.write_all(bytes)?;
-            let done = written.fetch_add(bytes.len() as u64, Ordering::Relaxed) + bytes.len() as u64;
+        layout.pieces.par_iter().try_for_each(|(start, piece)| {
+            let len = piece.write(&arrays, *start)? as u64;
+            let done = written.fetch_add(len, Ordering::Relaxed) + len;
             progress("Writing the store", done as f64 / layout.end as f64);
             io::Result::Ok(())
         })?;
@@ -41,20 +48,53 @@ pub fn write_store(dataset: &Dataset, folder: &Path, progress: OnProgress) -> Re
     })
 }
 
+/// What a thread writes at a time.
+enum Piece<'a> {
+    Bytes(&'a [u8]),
+    Rows(&'a DenseFeatures, Range<usize>, StoredAs),
+    Rounded(&'a [f64]),
+}
+
+impl Piece<'_> {
+    fn write(&self, file: &File, start: u64) -> io::Result<usize> {
+        let write = |bytes: &[u8]| file.write_all_at(bytes, start).map(|()| bytes.len());
+        match *self {
+            Self::Bytes(bytes) => write(bytes).inspect(|_| release(bytes)),
+            Self::Rows(features, ref rows, StoredAs::F32) => write(cast_slice(&features.read_range(rows.clone()))),
+            Self::Rows(features, ref rows, StoredAs::Bf16) => {
+                write(cast_slice(&rounded(features.read_range(rows.clone()).iter().copied())))
+            }
+            Self::Rounded(values) => write(cast_slice(&rounded(sweep(values).map(|value| value as f32)))),
+        }
+    }
+}
+
+/// The largest values would round to infinity. NaN, which marks a missing one, stays.
+fn rounded(values: impl Iterator<Item = f32>) -> Vec<bf16> {
+    values.map(|value| bf16::from_f32(value.clamp(bf16::MIN.to_f32(), bf16::MAX.to_f32()))).collect()
+}
+
 /// The arrays, each with its place in the file.
-#[derive(Default)]
 struct Layout<'a> {
-    pieces: Vec<(u64, &'a [u8])>,
+    stored_as: StoredAs,
+    pieces: Vec<(u64, Piece<'a>)>,
     end: u64,
 }
 
 impl<'a> Layout<'a> {
+    /// An array of `pieces`, each with its length in bytes.
+    fn add_pieces(&mut self, pieces: impl Iterator<Item = (Piece<'a>, usize)>) -> Span {
+        let start = self.end.next_multiple_of(ALIGNMENT);
+        self.end = start;
+        for (piece, len) in pieces {
+            self.pieces.push((self.end, piece));
+            self.end += len as u64;
+        }
+        Span { start, len: self.end - start }
+    }
+
     fn add<T: NoUninit>(&mut self, values: &'a [T]) -> Span {
-        let bytes: &[u8] = bytemuck::cast_slice(values);
-        let span = Span { start: self.end.next_multiple_of(ALIGNMENT), len: bytes.len() as u64 };
-        self.pieces.extend((span.start..).step_by(PIECE_BYTES).zip(bytes.chunks(PIECE_BYTES)));
-        self.end = span.start + span.len;
-        span
+        self.add_pieces(cast_slice(values).chunks(piece_bytes()).map(|bytes| (Piece::Bytes(bytes), bytes.len())))
     }
 
     fn manifest(&mut self, dataset: &'a Dataset) -> Manifest {
@@ -62,7 +102,7 @@ impl<'a> Layout<'a> {
         let (words, known) = labels.parts();
         let (classes, multi_label) = (labels.classes(), labels.is_multi_label());
         Manifest {
-            lazygnn_store: VERSION,
+            lazygnn_store: if self.stored_as == StoredAs::Bf16 { VERSION } else { VERSION_WITHOUT_BF16 },
             directed: *directed,
             graph: self.graph(graph),
             train_graph: train_graph.as_ref().map(|graph| self.graph(graph)),
@@ -87,9 +127,17 @@ impl<'a> Layout<'a> {
     }
 
     fn features(&mut self, features: &'a RawFeatures) -> Features {
+        let stored_as = self.stored_as;
         match features {
             RawFeatures::Matrix(graph::Features::Dense(dense)) => {
-                Features::Dense { width: dense.width(), values: self.add(dense.values()) }
+                let row_bytes = dense.stride() * if stored_as == StoredAs::Bf16 { 2 } else { 4 };
+                let piece = |rows: Range<usize>| (Piece::Rows(dense, rows.clone(), stored_as), rows.len() * row_bytes);
+                let (width, values) = (dense.width(), self.add_pieces(dense.pieces().map(piece)));
+                if stored_as == StoredAs::Bf16 {
+                    Features::DenseBf16 { width, values }
+                } else {
+                    Features::Dense { width, values }
+                }
             }
             RawFeatures::Matrix(graph::Features::Sparse(sparse)) => Features::Sparse {
                 width: sparse.width,
@@ -98,7 +146,8 @@ impl<'a> Layout<'a> {
                 values: self.add(&sparse.values),
             },
             RawFeatures::Columns(columns) => {
-                Features::Columns(columns.iter().map(|column| self.column(column)).collect())
+                let columns = columns.iter().map(|column| self.column(column)).collect();
+                if stored_as == StoredAs::Bf16 { Features::ColumnsBf16(columns) } else { Features::Columns(columns) }
             }
             RawFeatures::Absent => Features::Absent,
         }
@@ -106,6 +155,10 @@ impl<'a> Layout<'a> {
 
     fn column(&mut self, column: &'a graph::Column) -> Column {
         let (cells, categories) = match &column.cells {
+            Cells::Numbers(values) if self.stored_as == StoredAs::Bf16 => {
+                let pieces = values.chunks(piece_bytes() / size_of::<f64>());
+                (self.add_pieces(pieces.map(|values| (Piece::Rounded(values), 2 * values.len()))), None)
+            }
             Cells::Numbers(values) => (self.add(values), None),
             Cells::Categories { codes, names } => (self.add(codes), Some(self.names(names))),
         };

@@ -1,5 +1,6 @@
 //! The edge table.
 
+use lazygnn_graph::memory::Spool;
 use lazygnn_graph::{Csr, Direction, EdgeSorter, NodeId, Repairs, listed};
 
 use super::cell::{Cell, Texts};
@@ -100,28 +101,29 @@ impl Edges {
         if self.weight.is_none() {
             let sorter = EdgeSorter::new(nodes, direction);
             let map = |chunk: &Chunk| {
-                self.read_chunk(chunk, &index, nodes_from).map(|(ends, _)| sorter.add(ends.as_chunks().0))
+                let (ends, _) = self.read_chunk(chunk, &index, nodes_from)?;
+                Ok(sorter.add(ends.as_chunks().0)?)
             };
             self.table.read(&self.ends, progress, map, Ok)?;
             drop(index);
             progress(BUILDING, 0.0);
-            return Ok(sorter.finish());
+            return Ok(sorter.finish()?);
         }
-        let mut edges = Vec::new();
+        let mut edges = Spool::default();
         self.table.read(
             &self.wanted(),
             progress,
             |chunk| self.read_chunk(chunk, &index, nodes_from),
             |(ends, weights)| {
-                let weighted =
-                    ends.as_chunks().0.iter().zip(weights).map(|(&[source, target], weight)| (source, target, weight));
-                edges.extend(weighted.filter(|edge| edge.2 > 0.0));
-                Ok(())
+                let edges_with_weight = ends.as_chunks().0.iter().zip(weights).filter(|edge| edge.1 > 0.0);
+                let words = |(&[source, target], weight): (&[NodeId; 2], f32)| [source.0, target.0, weight.to_bits()];
+                Ok(edges.extend(&edges_with_weight.map(words).collect::<Vec<_>>())?)
             },
         )?;
         progress(BUILDING, 0.0);
-        Csr::from_weighted_edges(nodes, edges.iter().copied(), direction)
-            .map_err(|cause| self.table.origin.invalid(cause))
+        let edges =
+            edges.iter().map(|[source, target, weight]| (NodeId(source), NodeId(target), f32::from_bits(weight)));
+        Csr::from_weighted_edges(nodes, edges, direction).map_err(|cause| self.table.origin.unassembled(cause))
     }
 
     /// Both ends of each edge in turn, and the weights.

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use lazygnn_graph::{Cells, Column, Pages, read_number};
+use lazygnn_graph::memory::{self, Spool};
+use lazygnn_graph::{Cells, Column, read_number};
 use rayon::prelude::*;
 
 use super::cell::{Cell, Texts};
@@ -19,10 +20,10 @@ pub struct Gathered {
     /// The user says that it holds categories.
     pub categorical: bool,
     /// NaN for a cell that is missing, text or a list.
-    numbers: Vec<f64>,
+    numbers: Spool<f64>,
     texts: Texts,
     text_rows: Vec<usize>,
-    items: Vec<f64>,
+    items: Spool<f64>,
     /// The row and length of each list.
     lists: Vec<(usize, usize)>,
     /// The first number with a point, with its row. And whether any such point cannot be one between thousands.
@@ -75,15 +76,16 @@ impl Gathered {
         f64::NAN
     }
 
-    pub fn append(&mut self, mut next: Self) {
+    pub fn append(&mut self, next: Self) -> Result<()> {
         let before = self.numbers.len();
-        self.numbers.append(&mut next.numbers);
+        self.numbers.append(&next.numbers)?;
         self.texts.append(&next.texts);
         self.text_rows.extend(next.text_rows.iter().map(|row| before + row));
-        self.items.append(&mut next.items);
+        self.items.append(&next.items)?;
         self.lists.extend(next.lists.iter().map(|&(row, len)| (before + row, len)));
         self.first_point = self.first_point.take().or(next.first_point.map(|(row, text)| (before + row, text)));
         self.has_decimal_point |= next.has_decimal_point;
+        Ok(())
     }
 
     fn cells(&self) -> impl Iterator<Item = (usize, &str)> + Clone {
@@ -102,25 +104,26 @@ impl Gathered {
     }
 
     fn into_numbers(mut self, table: &Table, decimal: Decimal, placement: &Placement) -> Result<Cells> {
+        let mut numbers = std::mem::take(&mut self.numbers).into_vec();
         for (&row, text) in self.text_rows.iter().zip(self.texts.iter()) {
             let reason = "is not a plain, finite number in a numeric column; mend it, or pass --categorical-column or \
                           --ignore-column";
-            self.numbers[row] = decimal.read(text).ok_or_else(|| self.refuse(table, (row, text), reason))?;
+            numbers[row] = decimal.read(text).ok_or_else(|| self.refuse(table, (row, text), reason))?;
         }
         // Adding 0 makes -0 the same category as 0.
-        Ok(Cells::Numbers(placement.spread(self.numbers.iter().map(|number| number + 0.0).enumerate(), f64::NAN)))
+        Ok(Cells::Numbers(placement.spread(numbers.iter().map(|number| number + 0.0).enumerate(), f64::NAN)?))
     }
 
     /// Letter case does not tell categories apart, nor does the way that a number is written.
-    fn into_categories(self, placement: &Placement) -> Cells {
+    fn into_categories(self, placement: &Placement) -> Result<Cells> {
         let numbers = self.numbers.iter().enumerate().filter(|(_, number)| !number.is_nan());
         let numbers = numbers.map(|(row, number)| (row, (number + 0.0).to_string()));
         let (mut codes, mut names) = (HashMap::new(), Texts::default());
         let coded = numbers
             .chain(self.cells().map(|(row, text)| (row, text.to_lowercase())))
             .map(|(row, name)| (row, *codes.entry(name).or_insert_with_key(|name| names.push(name) as u32)));
-        let codes = placement.spread(coded, Cells::MISSING);
-        Cells::Categories { codes, names: names.iter().collect() }
+        let codes = placement.spread(coded, Cells::MISSING)?;
+        Ok(Cells::Categories { codes, names: names.iter().collect() })
     }
 
     /// A column for each place in the lists.
@@ -131,13 +134,23 @@ impl Gathered {
             return Err(table.invalid_row(*row, format!("has {len} values in {column}, whose first list has {width}")));
         }
         table.check_width(width)?;
-        table.origin.check_memory::<f64>(placement.nodes, width)?;
-        let column = |place: usize| {
-            let values = self.lists.iter().zip(self.items.chunks(width)).map(|(list, items)| (list.0, items[place]));
-            let values: Pages<f64> = placement.spread(values, f64::NAN);
-            Column { name: format!("{name}[{place}]"), cells: Cells::Numbers(values) }
-        };
-        Ok((0..width).into_par_iter().map(column).collect())
+        // Each pass over the lists, which may be on disk, takes as many places as there is memory for.
+        let band = (memory::limit() / 16 / (size_of::<f64>() * self.lists.len())).max(1);
+        let mut columns = Vec::new();
+        for first in (0..width).step_by(band) {
+            let mut places = vec![Vec::new(); band.min(width - first)];
+            for (item, place) in self.items.iter().zip((0..width).cycle()) {
+                if let Some(values) = place.checked_sub(first).and_then(|place| places.get_mut(place)) {
+                    values.push(item);
+                }
+            }
+            let column = |(place, values): (usize, Vec<f64>)| {
+                let values = placement.spread(self.lists.iter().map(|list| list.0).zip(values), f64::NAN)?;
+                Ok(Column { name: format!("{name}[{}]", first + place), cells: Cells::Numbers(values) })
+            };
+            columns.extend(places.into_par_iter().enumerate().map(column).collect::<Result<Vec<_>>>()?);
+        }
+        Ok(columns)
     }
 }
 
@@ -160,7 +173,6 @@ pub fn finish(
     placement: &Placement,
     unnamed: usize,
 ) -> Result<Vec<Column>> {
-    table.origin.check_memory::<f64>(placement.nodes, gathered.len())?;
     let is_numeric: Vec<_> = gathered.par_iter().map(Gathered::is_numeric).collect();
     let numeric: Vec<_> = gathered.iter().zip(&is_numeric).filter(|column| *column.1).map(|column| column.0).collect();
     let decimal = chosen.map_or_else(|| infer_decimal(table, &numeric), Ok)?;
@@ -173,7 +185,7 @@ pub fn finish(
         let cells = if is_numeric {
             column.into_numbers(table, decimal, placement)?
         } else {
-            column.into_categories(placement)
+            column.into_categories(placement)?
         };
         Ok(vec![Column { name, cells }])
     });

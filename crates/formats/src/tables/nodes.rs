@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use bytemuck::Pod;
+use lazygnn_graph::memory::release;
 use lazygnn_graph::{Column, Labels, NodeId, Pages, RawFeatures, column_key, listed};
 
 use super::cell::{Cell, Texts};
@@ -36,11 +37,12 @@ impl Placement {
     }
 
     /// A value for each node, from those of some rows.
-    pub fn spread<T: Pod>(&self, values: impl Iterator<Item = (usize, T)>, missing: T) -> Pages<T> {
-        let mut spread = Pages::zeroed(self.nodes);
+    pub fn spread<T: Pod>(&self, values: impl Iterator<Item = (usize, T)>, missing: T) -> Result<Pages<T>> {
+        let mut spread = Pages::bulk(self.nodes)?;
         spread.fill(missing);
         values.for_each(|(row, value)| spread[self.node(row).index()] = value);
-        spread
+        release(&spread);
+        Ok(spread)
     }
 }
 
@@ -96,7 +98,7 @@ impl Contents {
             all.names.append(&part.names);
             all.labels.append(&part.labels);
             all.parts.extend(part.parts);
-            all.features.iter_mut().zip(part.features).for_each(|(all, part)| all.append(part));
+            all.features.iter_mut().zip(part.features).try_for_each(|(all, part)| all.append(part))?;
             if all.rows > limits::NODES {
                 Err(table.origin.invalid(format!("has over {} rows", limits::NODES)))
             } else {

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use lazygnn_graph::memory::release;
 use lazygnn_graph::{column_key, listed};
 use rayon::prelude::*;
 
@@ -207,7 +208,7 @@ impl Table {
                 })
             }
             Body::Array { array, transposed } => {
-                let (values, width) = (array.to_vec::<f64>()?, self.width.max(1));
+                let (values, width) = (array.to_pages::<f64>()?, self.width.max(1));
                 let (rows, step) = (values.len() / width, ARRAY_CHUNK_VALUES.div_ceil(width));
                 let (row_stride, column_stride) = if *transposed { (1, rows) } else { (width, 1) };
                 let mut ranges = (0..rows).step_by(step).map(move |start| start..rows.min(start + step));
@@ -218,7 +219,11 @@ impl Table {
                             range.clone().map(|row| Item::Float(values[row * row_stride + column * column_stride]));
                         Decoded { items: items.collect(), ..Decoded::default() }
                     };
-                    Ok(Some(decoded((range.len(), (0..width).map(column).collect()), range.end as f64 / rows as f64)))
+                    let columns = (0..width).map(column).collect();
+                    for first in (0..if *transposed { width } else { 1 }).map(|column| column * column_stride) {
+                        release(&values[first..][range.start * row_stride..range.end * row_stride]);
+                    }
+                    Ok(Some(decoded((range.len(), columns), range.end as f64 / rows as f64)))
                 })
             }
         })

@@ -34,7 +34,9 @@ fn both_orders_are_read_across_blocks_with_and_without_padding() {
             let data = edgeless(rows, file).read();
             assert!(features(&data).concat().into_iter().map(f64::from).eq(values.iter().copied()));
             let Features::Dense(dense) = matrix(&data) else { panic!("a dense file gave sparse features") };
-            assert!(dense.values().chunks(dense.stride()).all(|row| row[width..].iter().all(|&pad| pad == 0.0)));
+            assert!(
+                dense.in_memory().unwrap().chunks(dense.stride()).all(|row| row[width..].iter().all(|&pad| pad == 0.0))
+            );
         }
     }
 }

@@ -88,7 +88,7 @@ pub fn table_sample() -> Folder {
 
 pub fn stored(data: &Dataset) -> Folder {
     let folder = Folder::new();
-    write_store(data, folder.path(), &|_, _| {}).unwrap();
+    write_store(data, folder.path(), lazygnn_formats::StoredAs::F32, &|_, _| {}).unwrap();
     folder
 }
 
@@ -182,7 +182,7 @@ fn numbers(ids: &[NodeId]) -> Vec<u32> {
 
 /// The nodes that send to each node.
 pub fn senders(graph: &lazygnn_graph::Csr) -> Vec<Vec<u32>> {
-    graph.node_ids().map(|node| numbers(graph.neighbours(node))).collect()
+    graph.node_ids().map(|node| numbers(&graph.neighbours(node))).collect()
 }
 
 pub fn matrix(data: &Dataset) -> &Features {
@@ -227,8 +227,12 @@ pub fn lines(data: &Dataset) -> Vec<String> {
             _ => rows.iter().flat_map(|rows| &rows[node.index()]).map(f32::to_string).collect(),
         };
         let weight = |source| data.graph.weights().map(|_| format!("*{}", data.graph.weight(node, source)));
-        let senders =
-            data.graph.neighbours(node).iter().map(|&source| id(source) + &weight(source).unwrap_or_default());
+        let senders = data
+            .graph
+            .neighbours(node)
+            .into_owned()
+            .into_iter()
+            .map(|source| id(source) + &weight(source).unwrap_or_default());
         let classes = if data.labels.is_known(node) { classes.join("+") } else { "?".to_owned() };
         [id(node), classes, values.join(" "), senders.collect::<Vec<_>>().join(" ")].join(" | ")
     };
@@ -270,7 +274,7 @@ pub fn assert_valid(data: &Dataset) {
     }
     let values = match &data.features {
         RawFeatures::Columns(_) | RawFeatures::Absent => &[],
-        RawFeatures::Matrix(Features::Dense(dense)) => dense.values(),
+        RawFeatures::Matrix(Features::Dense(dense)) => dense.in_memory().unwrap(),
         RawFeatures::Matrix(Features::Sparse(sparse)) => {
             assert!(data.graph.node_ids().all(|node| sparse.row(node).0.is_sorted_by(|a, b| a < b)));
             assert!(sparse.columns.iter().all(|&column| (column as usize) < sparse.width));

@@ -71,7 +71,7 @@ fn the_demo_has_hubs_and_can_be_learnt_only_by_aggregating() {
         };
         data.graph
             .node_ids()
-            .map(|node| (0..64).map(|column| mean(data.graph.neighbours(node), column)).collect())
+            .map(|node| (0..64).map(|column| mean(&data.graph.neighbours(node), column)).collect())
             .collect()
     };
     let own = features(&data);

@@ -39,7 +39,12 @@ fn changing_the_features_in_memory_leaves_the_store_as_it_was() {
 fn a_store_is_never_overwritten() {
     let data = table_sample().read();
     let folder = stored(&data);
-    assert!(write_store(&data, folder.path(), &|_, _| {}).unwrap_err().to_string().contains("never overwritten"));
+    assert!(
+        write_store(&data, folder.path(), lazygnn_formats::StoredAs::F32, &|_, _| {})
+            .unwrap_err()
+            .to_string()
+            .contains("never overwritten")
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use lazygnn_graph::memory::release;
 use lazygnn_graph::{Cells, Column, DenseFeatures, Names, NodeId, column_key, listed, read_number};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -62,14 +63,15 @@ pub fn may_be_counts(columns: &[Column], train: &[NodeId]) -> bool {
     columns.par_iter().all(|column| {
         let Cells::Numbers(values) = &column.cells else { return false };
         let filled = train.iter().filter(|node| values[node.index()] != 0.0).count();
+        release(values);
         filled as f64 <= MOST_FILLED_COUNT * train.len() as f64
     })
 }
 
 pub fn fit(columns: &[Column], train: &[NodeId], standardise: bool) -> Vec<ColumnEncoder> {
     let rule = |cells: &Cells| match cells {
-        Cells::Numbers(values) => fit_numbers(values, train, standardise),
-        Cells::Categories { codes, names } => fit_categories(codes, names, train),
+        Cells::Numbers(values) => fit_numbers(&values.read(0..values.len()), train, standardise),
+        Cells::Categories { codes, names } => fit_categories(&codes.read(0..codes.len()), names, train),
     };
     columns.par_iter().map(|column| ColumnEncoder { name: column.name.clone(), rule: rule(&column.cells) }).collect()
 }
@@ -132,15 +134,15 @@ pub fn encode(encoders: &[ColumnEncoder], columns: &[Column], rows: usize) -> Re
     let readers = used().map(|encoder| Reader::new(encoder, by_name[&column_key(&encoder.name)]));
     let readers = readers.collect::<Result<Vec<_>>>()?;
 
-    let mut features = DenseFeatures::zeroed(rows, width(encoders));
+    let mut features = DenseFeatures::zeroed(rows, width(encoders))?;
     let stride = features.stride();
-    features.values_mut().par_chunks_mut((BLOCK_ROWS * stride).max(1)).enumerate().for_each(|(block, values)| {
-        let mut start = 0;
-        for reader in &readers {
-            for (row, node) in values.chunks_mut(stride).zip(block * BLOCK_ROWS..) {
-                reader.write(node, &mut row[start..]);
+    features.each_piece(|first, values| {
+        for (values, first) in values.chunks_mut(BLOCK_ROWS * stride).zip((first..).step_by(BLOCK_ROWS)) {
+            let mut start = 0;
+            for reader in &readers {
+                reader.write(first, values.chunks_mut(stride).map(|row| &mut row[start..]));
+                start += reader.rule.width();
             }
-            start += reader.rule.width();
         }
     });
     Ok(features)
@@ -175,18 +177,31 @@ impl<'a> Reader<'a> {
         Ok(Self { rule, cells, indicators })
     }
 
-    fn write(&self, node: usize, out: &mut [f32]) {
-        let key = match (self.rule, self.cells) {
-            (&Rule::Number { mean }, Cells::Numbers(values)) => {
-                return out[0] = if values[node].is_nan() { mean } else { values[node] } as f32;
+    /// Writes at the start of `rows`, which are those of the nodes from `first` on.
+    fn write<'r>(&self, first: usize, rows: impl ExactSizeIterator<Item = &'r mut [f32]>) {
+        let nodes = first..first + rows.len();
+        match self.cells {
+            Cells::Numbers(values) => {
+                rows.zip(&*values.read(nodes)).for_each(|(out, &value)| self.write_number(value, out))
             }
-            (&Rule::Standardised { mean, deviation }, Cells::Numbers(values)) => {
-                let score = ((values[node] - mean) / deviation).clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS);
-                return out[0] = if score.is_nan() { 0.0 } else { score as f32 };
+            Cells::Categories { codes, .. } => {
+                rows.zip(&*codes.read(nodes)).for_each(|(out, &code)| self.indicate(code.into(), out))
             }
-            (_, Cells::Numbers(values)) => values[node].to_bits(),
-            (_, Cells::Categories { codes, .. }) => codes[node].into(),
-        };
+        }
+    }
+
+    fn write_number(&self, value: f64, out: &mut [f32]) {
+        match *self.rule {
+            Rule::Number { mean } => out[0] = if value.is_nan() { mean } else { value } as f32,
+            Rule::Standardised { mean, deviation } => {
+                let score = ((value - mean) / deviation).clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS);
+                out[0] = if score.is_nan() { 0.0 } else { score as f32 };
+            }
+            _ => self.indicate(value.to_bits(), out),
+        }
+    }
+
+    fn indicate(&self, key: u64, out: &mut [f32]) {
         if let Some(&place) = self.indicators.get(&key) {
             out[place] = 1.0;
         }

@@ -1,7 +1,6 @@
 //! Choosing how features are held and scaled, from the training nodes' rows.
 
-use lazygnn_graph::{DenseFeatures, Features, NodeId, SparseFeatures};
-use rayon::prelude::*;
+use lazygnn_graph::{DenseFeatures, Features, NodeId, SparseFeatures, memory};
 
 use crate::error::require;
 use crate::options::{FeatureLayout, ScaleFeatures};
@@ -15,15 +14,17 @@ const COUNTS_WIDTH: usize = 64;
 const COUNTS_LARGEST: f32 = 1000.0;
 
 pub fn choose(features: Features, train: &[NodeId], options: &Options) -> Result<(Features, ScaleFeatures)> {
+    let features = if let Features::Dense(dense) = features { Features::Dense(dense.widened()?) } else { features };
     let inspected = train.iter().step_by(train.len().div_ceil(INSPECTED_ROWS));
-    let rows = inspected.len();
-    let values = inspected.flat_map(|&node| match &features {
-        Features::Dense(dense) => dense.row(node),
-        Features::Sparse(sparse) => sparse.row(node).1,
-    });
-    let (filled, in_range) = values.fold((0, true), |(filled, in_range), value| {
-        (filled + usize::from(*value != 0.0), in_range & (0.0..=COUNTS_LARGEST).contains(value))
-    });
+    let (rows, mut filled, mut in_range) = (inspected.len(), 0, true);
+    for &node in inspected {
+        let row = match &features {
+            Features::Dense(dense) => dense.row(node),
+            Features::Sparse(sparse) => sparse.row(node).1.into(),
+        };
+        filled += row.iter().filter(|&&value| value != 0.0).count();
+        in_range &= row.iter().all(|value| (0.0..=COUNTS_LARGEST).contains(value));
+    }
     let density = filled as f64 / (rows * features.width()) as f64;
     let are_counts = in_range && density <= 0.5 && features.width() >= COUNTS_WIDTH;
 
@@ -39,11 +40,18 @@ pub fn choose(features: Features, train: &[NodeId], options: &Options) -> Result
         keeps_zeros || layout != FeatureLayout::Sparse,
         "--scale-features standard fills in the zeros, so it cannot go with --feature-layout sparse"
     );
-    let sparse =
-        layout == FeatureLayout::Sparse || (layout == FeatureLayout::Auto && keeps_zeros && density <= SPARSE_DENSITY);
+    // Sparse rows never go to disk, so dense ones that lie there become sparse only if that fits.
+    let may_be_sparse = match &features {
+        Features::Dense(dense) if dense.in_memory().is_none() => {
+            memory::has_room(8 * filled.div_ceil(rows) * dense.rows())
+        }
+        _ => true,
+    };
+    let is_faster_sparse = keeps_zeros && density <= SPARSE_DENSITY && may_be_sparse;
+    let sparse = layout == FeatureLayout::Sparse || (layout == FeatureLayout::Auto && is_faster_sparse);
     let features = match features {
         Features::Dense(dense) if sparse => Features::Sparse(to_sparse(&dense)),
-        Features::Sparse(rows) if !sparse => Features::Dense(to_dense(&rows)),
+        Features::Sparse(rows) if !sparse => Features::Dense(to_dense(&rows)?),
         unchanged => unchanged,
     };
     Ok((features, scale))
@@ -51,22 +59,23 @@ pub fn choose(features: Features, train: &[NodeId], options: &Options) -> Result
 
 fn to_sparse(dense: &DenseFeatures) -> SparseFeatures {
     let mut sparse = SparseFeatures { width: dense.width(), offsets: vec![0], columns: Vec::new(), values: Vec::new() };
-    for row in dense.values().chunks(dense.stride()) {
-        for (&value, column) in row.iter().zip(0..).filter(|&(&value, _)| value != 0.0) {
-            sparse.columns.push(column);
-            sparse.values.push(value);
+    for piece in dense.pieces() {
+        for row in dense.read_range(piece).chunks(dense.stride()) {
+            for (&value, column) in row.iter().zip(0..).filter(|&(&value, _)| value != 0.0) {
+                sparse.columns.push(column);
+                sparse.values.push(value);
+            }
+            sparse.offsets.push(sparse.values.len() as u64);
         }
-        sparse.offsets.push(sparse.values.len() as u64);
     }
     sparse
 }
 
-fn to_dense(sparse: &SparseFeatures) -> DenseFeatures {
-    let mut dense = DenseFeatures::zeroed(sparse.rows(), sparse.width);
-    let stride = dense.stride();
-    dense.values_mut().par_chunks_mut(stride).enumerate().for_each(|(node, row)| {
-        let (columns, values) = sparse.row(NodeId(node as u32));
+fn to_dense(sparse: &SparseFeatures) -> Result<DenseFeatures> {
+    let mut dense = DenseFeatures::zeroed(sparse.rows(), sparse.width)?;
+    dense.each_row(|node, row| {
+        let (columns, values) = sparse.row(node);
         columns.iter().zip(values).for_each(|(&column, &value)| row[column as usize] = value);
     });
-    dense
+    Ok(dense)
 }

@@ -7,6 +7,7 @@ mod scaling;
 mod split;
 mod structure;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use lazygnn_graph::{Csr, Dataset, DenseFeatures, Features, Labels, Names, RawFeatures, SparseFeatures, Split};
@@ -59,10 +60,18 @@ impl FeatureRows {
     }
 
     /// A node's values: all of them, or those that are not zero.
-    pub fn values_of(&self, node: lazygnn_graph::NodeId) -> &[f32] {
+    pub fn values_of(&self, node: lazygnn_graph::NodeId) -> Cow<'_, [f32]> {
         match self {
             Self::Dense(dense) => dense.row(node),
-            Self::Sparse(sparse) => sparse.row(node).1,
+            Self::Sparse(sparse) => sparse.row(node).1.into(),
+        }
+    }
+
+    /// The dense features, if their rows are not in memory as steps take them.
+    pub fn to_be_read(&self) -> Option<&DenseFeatures> {
+        match self {
+            Self::Dense(dense) if dense.in_memory().is_none() => Some(dense),
+            _ => None,
         }
     }
 
@@ -99,7 +108,7 @@ impl Data {
         let train_graph = match train_graph.filter(|_| split_choice == SplitChoice::Given) {
             _ if !inductive => graph.clone(),
             Some(given) => Arc::new(given),
-            None => Arc::new(graph.induced(&split.train)),
+            None => Arc::new(graph.induced(&split.train)?),
         };
 
         let (preprocessing, features) =

@@ -60,7 +60,7 @@ impl Preprocessing {
             Some(encoded) => encoded,
             None => {
                 tracing::info!("The nodes have no usable features, so these are derived from the graph's structure.");
-                chosen(Encoder::Structure, Features::Dense(structure::derive(graph, ids)))?
+                chosen(Encoder::Structure, Features::Dense(structure::derive(graph, ids)?))?
             }
         };
         let scaling = Scaling::fit(scale, &features, train);
@@ -82,7 +82,7 @@ impl Preprocessing {
     pub(super) fn features(&self, raw: RawFeatures, (graph, ids): Nodes) -> Result<Features> {
         let width = self.width();
         let features = match (&self.encoder, raw) {
-            (Encoder::Structure, _) => Features::Dense(structure::derive(graph, ids)),
+            (Encoder::Structure, _) => Features::Dense(structure::derive(graph, ids)?),
             (Encoder::Matrix { .. }, RawFeatures::Matrix(matrix)) => matrix,
             (Encoder::Columns(encoders), RawFeatures::Columns(columns)) => {
                 Features::Dense(columns::encode(encoders, &columns, graph.nodes())?)

@@ -41,8 +41,8 @@ impl Scaling {
         match features {
             _ if *self == Self::None => {}
             Features::Dense(dense) => {
-                let (stride, width) = (dense.stride(), dense.width());
-                dense.values_mut().par_chunks_mut(stride).for_each(|row| self.scale_row(&mut row[..width]));
+                let scaling = self.clone();
+                dense.scale(move |row| scaling.scale_row(row));
             }
             Features::Sparse(sparse) => {
                 for row in sparse.offsets.windows(2) {
@@ -84,11 +84,11 @@ impl Scaling {
 fn standard(features: &DenseFeatures, train: &[NodeId]) -> Scaling {
     // Sums are taken about the first row, so that a large offset does not swamp a small spread, and in a fixed number
     // of parts, so that they do not depend on the threads.
-    let origin = features.row(train[0]);
+    let origin = &*features.row(train[0]);
     let part_sums = |nodes: &[NodeId]| {
         let mut sums = vec![[0.0f64; 2]; origin.len()];
         for &node in nodes {
-            for ((sum, &value), &origin) in sums.iter_mut().zip(features.row(node)).zip(origin) {
+            for ((sum, &value), &origin) in sums.iter_mut().zip(&*features.row(node)).zip(origin) {
                 let offset = f64::from(value) - f64::from(origin);
                 *sum = [sum[0] + offset, sum[1] + offset * offset];
             }

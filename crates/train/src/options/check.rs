@@ -8,6 +8,7 @@ use lazygnn_sampler::Layout;
 use super::{HardwareOptions, Method, Options, Recycle, SamplerKind};
 use crate::Result;
 use crate::error::require;
+use crate::programs::LOSS_HISTORY;
 
 const MAX_HIDDEN: usize = 1 << 14;
 const MAX_COUNT: usize = u32::MAX as usize;
@@ -51,6 +52,7 @@ impl Options {
         within("eval-every", self.eval_every, 0..=MAX_STEPS)?;
         within("lr", self.lr, 0.0..=1e12)?;
         within("weight-decay", self.weight_decay, 0.0..=1e6)?;
+        within("accumulate", self.accumulate, 1..=LOSS_HISTORY)?;
         self.hardware.check()?;
 
         require!(self.steps.is_none() || self.epochs.is_none(), "give steps or epochs, not both");

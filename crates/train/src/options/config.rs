@@ -42,6 +42,7 @@ pub struct Config {
     pub optimizer: OptimizerKind,
     pub lr: f64,
     pub weight_decay: f64,
+    pub accumulate: usize,
 
     pub split: SplitChoice,
     pub inductive: bool,

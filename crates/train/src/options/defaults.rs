@@ -22,7 +22,8 @@ pub fn resolve(options: &Options, data: &Data, hardware: &Hardware) -> Config {
     let layers = options.layers.or(hops).unwrap_or(2);
     let model = options.model.unwrap_or(if few_labels { ModelKind::Gcn } else { ModelKind::Sage });
     let method = method(options);
-    let sampler = options.sampler.unwrap_or_else(|| default_sampler(options, data));
+    let accumulate = options.accumulate.unwrap_or(if method == Method::Decoupled { 1 } else { hardware.ranks.count });
+    let sampler = options.sampler.unwrap_or_else(|| default_sampler(options, data, accumulate));
     let full = sampler == SamplerKind::Full;
     let hidden = options.hidden.unwrap_or(match (few_labels, full) {
         (true, _) => 64,
@@ -41,7 +42,7 @@ pub fn resolve(options: &Options, data: &Data, hardware: &Hardware) -> Config {
     // Subgraph nodes are drawn with replacement, so more draws than nodes still mean something.
     let batch_size =
         if full { train } else { batch_size.min(if draws_any_node(sampler) { 64 * population } else { train }) };
-    let steps_an_epoch = population.div_ceil(batch_size) as f64;
+    let steps_an_epoch = population.div_ceil(batch_size * accumulate) as f64;
     let steps = options.steps.or(options.epochs.map(|epochs| (epochs * steps_an_epoch).ceil() as u64));
 
     Config {
@@ -87,6 +88,7 @@ pub fn resolve(options: &Options, data: &Data, hardware: &Hardware) -> Config {
             (true, _) => 5e-4,
             (false, _) => 0.0,
         }),
+        accumulate,
         split: data.split_choice,
         inductive: data.inductive,
         scale_features: data.preprocessing.scale_features,
@@ -122,7 +124,7 @@ pub fn population(sampler: SamplerKind, data: &Data) -> usize {
 }
 
 /// An option that only some samplers have asks for one of them.
-fn default_sampler(options: &Options, data: &Data) -> SamplerKind {
+fn default_sampler(options: &Options, data: &Data, accumulate: usize) -> SamplerKind {
     let recycles =
         matches!(options.recycle, Some(Recycle::Period(_) | Recycle::Adaptive)) || options.recycle_size.is_some();
     let per_node = data.features.values_a_row() + 128.0;
@@ -134,7 +136,7 @@ fn default_sampler(options: &Options, data: &Data) -> SamplerKind {
         SamplerKind::SaintWalk
     } else if options.parts.is_some() {
         SamplerKind::Cluster
-    } else if options.fanout.is_some() || options.batch_size.is_some() || recycles || is_large {
+    } else if options.fanout.is_some() || options.batch_size.is_some() || recycles || is_large || accumulate > 1 {
         SamplerKind::Neighbor
     } else {
         SamplerKind::Full

@@ -10,6 +10,7 @@ mod values;
 
 use std::path::{Path, PathBuf};
 
+use lazygnn_graph::memory::Limit;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::config::Config;
@@ -126,6 +127,9 @@ pub struct Options {
     /// L2 penalty on every parameter
     #[arg(long, help_heading = "Optimiser", value_name = "RATE")]
     pub weight_decay: Option<f64>,
+    /// Batches whose mean gradient makes one step [default: one for each rank]
+    #[arg(long, help_heading = "Optimiser", value_name = "N")]
+    pub accumulate: Option<usize>,
 
     /// `given`, `full` (train on all but the validation and test nodes), or shares such as 0.6,0.2,0.2
     #[arg(long, help_heading = "Data")]
@@ -179,9 +183,16 @@ pub struct HardwareOptions {
     /// The most GPU memory to plan for, such as 8GiB
     #[arg(long, help_heading = "Hardware", value_name = "SIZE")]
     pub device_memory: Option<Bytes>,
-    /// The most memory to plan for on the CPU, such as 8GiB
+    /// The most memory for the process, such as 8GiB; what does not fit stays on disk
     #[arg(long, help_heading = "Hardware", value_name = "SIZE")]
     pub host_memory: Option<Bytes>,
+}
+
+impl HardwareOptions {
+    /// Puts `host_memory` in force until the result is dropped. It has to be before the data is opened.
+    pub fn limit_memory(&self) -> Option<Limit> {
+        self.host_memory.map(|bytes| Limit::new(bytes.0))
+    }
 }
 
 impl Options {

@@ -19,8 +19,7 @@ impl Plan<'_> {
     pub(super) fn choose_recycling(&mut self, options: &Options, fresh: &Phase<'_>) -> Result<Recycling> {
         let (off, hardware, batch_size) = (self.config.recycling, self.hardware, self.config.batch_size);
         let cost_of = |phase: &Phase<'_>| {
-            let probe = &phase.training.probe;
-            phase.training.programs.cost(Machine::of(hardware), probe).per_group(probe.contents.groups.len())
+            phase.training.cost(Machine::of(hardware)).per_group(phase.training.probe.contents.groups.len())
         };
         // The time to learn as much as one fresh step does, with the number of uses that makes it least.
         let best = |cost: BatchCost, worth: f64| {
@@ -40,10 +39,11 @@ impl Plan<'_> {
         let population = defaults::population(self.config.sampler, self.data);
         let larger = Recycling::asked(Recycle::Period(1), options, batch_size, population);
         self.config.recycling = larger;
-        let larger_cost = cost_of(&self.phase(fresh.number)?);
+        let larger_phase = self.phase(fresh.number)?;
+        let (larger_cost, larger_fits) = (cost_of(&larger_phase), hardware.has_room(self.peak_needs(&larger_phase)));
         let worth = if larger.size > batch_size { WORTH_AFTER_OTHERS } else { WORTH_AT_ONCE };
         let mut choice = (best(larger_cost, worth), larger.size);
-        if options.recycle_size.is_none() && best(fresh_cost, WORTH_AT_ONCE).0 < choice.0.0 {
+        if options.recycle_size.is_none() && (!larger_fits || best(fresh_cost, WORTH_AT_ONCE).0 < choice.0.0) {
             choice = (best(fresh_cost, WORTH_AT_ONCE), batch_size);
         }
         let ((time, uses), size) = choice;

@@ -3,12 +3,13 @@
 
 use std::ops::Range;
 
-use lazygnn_compute::model::{Input, Model, Objective, Order, Part, Stores, Training, Workspace};
-use lazygnn_compute::{Buffer, Element, Matrix, Op, Rows, Sparse};
+use lazygnn_compute::model::{Input, Model, Objective, Order, Part, StoreLayout, Stores, Training, Workspace};
+use lazygnn_compute::{Buffer, Element, Matrix, Op, Place, Rows, Sparse};
 use lazygnn_graph::packed::{Field, Span};
 use lazygnn_sampler::{Layout, Table};
 
-use super::{Probe, Programs, SPARSE_INPUT, Turn, Writer, hop};
+use super::{Programs, SPARSE_INPUT, Turn, Writer, hop};
+use crate::batches::Contents;
 use crate::options::{Device, Method};
 
 /// A full batch goes through a layer in parts of about this many rows: within a CPU's cache, or enough to fill a GPU.
@@ -26,22 +27,23 @@ struct Seeds {
 const ALL_SEEDS: Seeds = Seeds { rows: None, labels: Layout::LABELS, weights: Layout::LOSS_WEIGHTS };
 
 impl Writer<'_> {
-    pub(super) fn greedy(&self, probe: &mut Probe, training: Training, in_turns: bool) -> Programs {
+    pub(super) fn greedy(&self, probe: &mut Contents, training: Training) -> Programs {
         let depth = self.model.architecture().depth;
         let decoupled = self.config.method == Method::Decoupled;
-        let one_store = in_turns || !decoupled;
-        let rows = |stage: usize| self.level_rows(&probe.contents.whole, depth - 1 - stage);
-        let stores = self.model.stores(&(0..depth).map(rows).collect::<Vec<_>>(), one_store, self.is_sparse(0));
-        let seeds = self.split_seeds(&mut probe.contents.groups[0]);
+        let one_store = self.stores != StoreLayout::SideBySide;
+        let trained = if decoupled { self.share.layers.clone() } else { depth - 1..depth };
+        let rows = |stage: usize| self.level_rows(&probe.whole, depth - 1 - stage);
+        let stores = self.model.stores(&(0..depth).map(rows).collect::<Vec<_>>(), self.stores, self.is_sparse(0));
+        let seeds = self.split_seeds(&mut probe.groups[0]);
 
         // Under `layerwise` the lower layers no longer change, so they need no copy.
         let frozen =
             if decoupled { Model::new(self.model.architecture(), self.model.element()) } else { self.model.clone() };
         let mut shared = (Workspace::default(), Buffer::new(Element::F32));
         let mut setups = vec![self.aggregate(stores.inputs[0])];
-        setups.extend((0..depth - 1).map(|stage| self.refresh(&frozen, stage, &stores, &mut shared.0)));
+        setups.extend((0..trained.end - 1).map(|stage| self.refresh(&frozen, stage, &stores, &mut shared.0)));
         let (mut steps, mut losses) = (Vec::new(), None);
-        for stage in if decoupled { 0 } else { depth - 1 }..depth {
+        for stage in trained.clone() {
             let mut own = (Workspace::default(), Buffer::new(Element::F32));
             let (workspace, gradients) = if one_store { &mut shared } else { &mut own };
             let (parts, history) = self.parts(stage, stores.inputs[stage], &seeds);
@@ -51,8 +53,10 @@ impl Writer<'_> {
         }
 
         let aggregate = if one_store { Vec::new() } else { std::mem::take(&mut setups[0]) };
-        let turns = if decoupled && in_turns {
-            setups.into_iter().zip(steps).map(|(setup, step)| Turn { setup, step }).collect()
+        let turns = if one_store {
+            // The first turn also goes through the layers below it, which are finished or another rank's.
+            let later = setups.split_off(trained.start + 1);
+            [setups.concat()].into_iter().chain(later).zip(steps).map(|(setup, step)| Turn { setup, step }).collect()
         } else {
             vec![Turn { setup: setups.concat(), step: vec![Op::Fork(steps)] }]
         };
@@ -62,6 +66,7 @@ impl Writer<'_> {
             freeze,
             refresh_every: self.config.lazy_update.unwrap_or(u64::MAX),
             turns,
+            pooling: None,
             losses: losses.expect("the last stage is trained"),
             carried: if decoupled { frozen.weight_copies() } else { Vec::new() },
         }
@@ -78,6 +83,9 @@ impl Writer<'_> {
 
     fn row_ranges(&self, rows: usize) -> impl Iterator<Item = Range<usize>> + use<> {
         let usual = if self.config.device == Device::Cpu { CPU_PART_ROWS } else { GPU_PART_ROWS };
+        let row_bytes = 4 * (self.model.input_store(Rows::Fixed(0)).columns + 3 * self.config.hidden);
+        let is_far = self.stores == StoreLayout::OneAtATime(Place::Far);
+        let usual = if is_far { usual.min(self.part_bytes.div_ceil(row_bytes)) } else { usual };
         let parts = rows.div_ceil(usual).min(MOST_PARTS);
         (0..parts).map(move |part| rows * part / parts..rows * (part + 1) / parts)
     }
@@ -116,6 +124,7 @@ impl Writer<'_> {
             };
             let Seeds { labels, weights, .. } = *seeds;
             Part {
+                first_row: seeds.rows.as_ref().map_or(0, |rows| rows.start),
                 input,
                 objective: Objective { labels, weights, history: whole.history.row_range(index, 1), ..whole },
             }

@@ -4,19 +4,20 @@ use lazygnn_compute::Rows;
 use lazygnn_compute::model::{History, Hop, HopSize, Input, Training};
 use lazygnn_sampler::Layout;
 
-use super::{Probe, Programs, SPARSE_INPUT, Turn, Writer, hop};
+use super::{Programs, SPARSE_INPUT, Turn, Writer, hop};
+use crate::batches::Contents;
 
 impl Writer<'_> {
-    pub(super) fn joint(&self, probe: &Probe, training: Training) -> Programs {
+    pub(super) fn joint(&self, probe: &Contents, training: Training) -> Programs {
         let mut programs = self.gradient_only(probe, training.dropout);
         programs.turns[0].step.push(self.model.update(training));
         programs
     }
 
     /// A step that stops before the update.
-    pub fn gradient_only(&self, probe: &Probe, dropout: f32) -> Programs {
+    pub fn gradient_only(&self, probe: &Contents, dropout: f32) -> Programs {
         let Self { model, recipe, .. } = self;
-        let (table, store) = (&probe.contents.groups[0], model.input_store(Rows::Of(Layout::OUTER_TARGETS)));
+        let (table, store) = (&probe.groups[0], model.input_store(Rows::Of(Layout::OUTER_TARGETS)));
         let rows = (recipe.grouping.groups() > 1).then_some(Layout::level(recipe.numbered_hops()));
         let input =
             if self.data.features.sparse().is_some() { SPARSE_INPUT } else { Input::Aggregated { store, rows } };
@@ -38,6 +39,7 @@ impl Writer<'_> {
             freeze: Vec::new(),
             refresh_every: u64::MAX,
             turns: vec![Turn { setup: Vec::new(), step: model.gradient(input, &hops, objective, dropout) }],
+            pooling: None,
             losses: objective.history,
             carried: hops.iter().filter_map(|hop| Some(hop.history.as_ref()?.store)).collect(),
         }

@@ -2,16 +2,18 @@
 
 mod greedy;
 mod joint;
+mod pooling;
 
-use lazygnn_compute::model::{BlockPair, Hop, Input, Model, Objective, Order, Training};
+use lazygnn_compute::model::{BlockPair, Hop, Input, Model, Objective, Order, StoreLayout, Training};
 use lazygnn_compute::{Element, Footprint, LossKind, Matrix, Op, Optimiser, Rows, Work};
 use lazygnn_graph::packed::Span;
 use lazygnn_sampler::{BlockLayout, Layout, Table};
 
+pub use self::pooling::Pooling;
 use crate::batches::{Contents, Recipe};
-use crate::cost::{BatchCost, Machine};
 use crate::data::Data;
 use crate::options::{Config, Method, OptimizerKind};
+use crate::plan::Share;
 
 /// The most steps whose losses wait on the device to be read.
 pub const LOSS_HISTORY: usize = 1024;
@@ -25,7 +27,9 @@ pub struct Programs<P = Vec<Op>> {
     pub refresh_every: u64,
     /// With more than one, each takes all the steps up to the next refresh before the next has its turn.
     pub turns: Vec<Turn<P>>,
-    /// A step's loss is the sum of its column.
+    /// If a step has several batches, its turn leaves only their gradients.
+    pub pooling: Option<Pooling<P>>,
+    /// A batch's loss is the sum of its column.
     pub losses: Matrix,
     /// What a checkpoint must hold beside the weights.
     pub carried: Vec<Matrix>,
@@ -51,6 +55,10 @@ pub struct Writer<'a> {
     pub recipe: &'a Recipe,
     /// Dense features, if the back end holds them.
     pub features: Option<Matrix>,
+    pub share: &'a Share,
+    pub stores: StoreLayout,
+    /// What a part of a full batch may take, if its stores are far.
+    pub part_bytes: usize,
 }
 
 const SPARSE_INPUT: Input =
@@ -67,8 +75,8 @@ fn hop(hop: usize, order: Order) -> Hop {
 }
 
 impl Writer<'_> {
-    /// With `in_turns`, the layers of `decoupled` take turns in one layer's memory. It may add fields to the probe.
-    pub fn programs(&self, probe: &mut Probe, in_turns: bool) -> Programs {
+    /// It may add fields to the probe.
+    pub fn programs(&self, probe: &mut Contents) -> Programs {
         let optimiser = if self.config.optimizer == OptimizerKind::Adam { self.model.adam() } else { Optimiser::Sgd };
         let training = Training {
             dropout: self.config.dropout as f32,
@@ -78,22 +86,25 @@ impl Writer<'_> {
         };
         let mut programs = match self.config.method {
             Method::Joint => self.joint(probe, training),
-            Method::Layerwise | Method::Decoupled => self.greedy(probe, training, in_turns),
+            Method::Layerwise | Method::Decoupled => self.greedy(probe, training),
         };
         if let Optimiser::Adam { mean, variance } = optimiser {
             programs.carried.extend([mean, variance]);
+        }
+        if self.config.accumulate > 1 {
+            programs.pooling = Some(Pooling::split_from(&mut programs.turns[0].step, self.share.batches.len()));
         }
         programs
     }
 
     /// Fills `store` with the first layer's aggregated input. Sparse features have none.
     fn aggregate(&self, store: Matrix) -> Vec<Op> {
-        match self.features {
-            _ if self.data.features.sparse().is_some() => Vec::new(),
-            Some(features) => {
+        match (self.features, &self.recipe.hot) {
+            (Some(features), _) => {
                 self.model.aggregate_features(store, features, Layout::OUTER_TARGETS, self.recipe.outer_rows())
             }
-            None => vec![Op::Load { out: store, values: Layout::AGGREGATED }],
+            (None, Some(hot)) => hot.aggregate(self.model, store),
+            (None, None) => Vec::new(),
         }
     }
 
@@ -116,14 +127,20 @@ pub struct Capacity {
 
 impl Capacity {
     /// The probe's, with room for samples that come out larger unless it is the only one.
-    pub fn of(probe: &Contents, is_fixed: bool) -> Self {
+    pub fn of(probe: &Contents, is_fixed: bool, has_hot_rows: bool) -> Self {
         let covering = |tables: &[Table]| {
             let largest = |field: usize| tables.iter().map(|table| table.0[field].len).max().unwrap_or(0);
             let with_room =
                 |len: usize| Span { start: 0, len: if is_fixed { len } else { len + len / 16 + 4 * len.isqrt() } };
             (0..tables[0].0.len()).map(largest).map(with_room).collect()
         };
-        Self { whole: covering(std::slice::from_ref(&probe.whole)), step: covering(&probe.groups) }
+        let mut whole: Vec<Span> = covering(std::slice::from_ref(&probe.whole));
+        if has_hot_rows {
+            // The hot rows never vary, and need no room to.
+            let hot = probe.whole.len_of(Layout::FEATURE_ROWS) - probe.whole.len_of(Layout::SENT_ROWS);
+            whole[Layout::FEATURE_ROWS.0].len = hot + whole[Layout::SENT_ROWS.0].len;
+        }
+        Self { whole, step: covering(&probe.groups) }
     }
 }
 
@@ -139,7 +156,12 @@ impl Programs {
             Ok(Turn { setup: make(&turn.setup, &capacity.whole)?, step: make(&turn.step, &capacity.step)? })
         };
         let turns = self.turns.iter().map(turn).collect::<Result<_, E>>()?;
+        let mut pool = |Pooling { start, add, sum, update }: &Pooling<Vec<Op>>| {
+            let [start, add, update] = [start, add, update].map(|ops| make(ops, &capacity.step));
+            Ok(Pooling { start: start?, add: add?, sum: *sum, update: update? })
+        };
         Ok(Programs {
+            pooling: self.pooling.as_ref().map(&mut pool).transpose()?,
             aggregate,
             freeze,
             turns,
@@ -157,7 +179,7 @@ impl Programs {
     }
 
     /// The work for each sample, and that for each step.
-    pub fn work(&self, Probe { contents, words }: &Probe) -> [Work; 2] {
+    pub fn work(&self, contents: &Contents, words: &[u32]) -> [Work; 2] {
         let of = |ops: &[Op], table: &Table| Work::of(ops, &table.0, words);
         let (mut each_sample, mut each_step) = (of(&self.aggregate, &contents.whole), Work::default());
         for Turn { setup, step } in &self.turns {
@@ -170,15 +192,14 @@ impl Programs {
         }
         [each_sample, each_step]
     }
-
-    pub fn cost(&self, machine: Machine, probe: &Probe) -> BatchCost {
-        let [aggregating, step] = self.work(probe).map(|work| machine.seconds(work));
-        BatchCost::new(probe.contents.sampling_seconds, 4 * probe.words.len(), aggregating, step)
-    }
 }
 
 impl<P> Programs<P> {
     pub fn into_all(self) -> impl Iterator<Item = P> {
-        [self.aggregate, self.freeze].into_iter().chain(self.turns.into_iter().flat_map(|turn| [turn.setup, turn.step]))
+        let pooling = self.pooling.into_iter().flat_map(|pooling| [pooling.start, pooling.add, pooling.update]);
+        [self.aggregate, self.freeze]
+            .into_iter()
+            .chain(pooling)
+            .chain(self.turns.into_iter().flat_map(|turn| [turn.setup, turn.step]))
     }
 }

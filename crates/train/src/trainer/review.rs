@@ -7,6 +7,7 @@ use lazygnn_compute::Backend;
 use super::Trainer;
 use crate::checkpoint::Checkpoint;
 use crate::programs::LOSS_HISTORY;
+use crate::ranks::Purpose;
 use crate::run_folder::{CHECKPOINT, Metric};
 use crate::timeline::{Activity, Lane};
 use crate::{Ending, Progress, Result};
@@ -58,10 +59,9 @@ impl<B: Backend> Trainer<'_, '_, B> {
     pub(super) fn after_steps(&mut self, reference: Option<Vec<f32>>) -> Result<()> {
         let (step, config) = (self.state.step, self.config);
         let validates = self.validation.is_some() && step.is_multiple_of(config.eval_every);
-        let saves = config
-            .checkpoint_every
-            .map_or_else(|| self.review.checkpoint.elapsed() >= CHECKPOINT_EVERY, |every| step.is_multiple_of(every));
-        let is_due = self.unreviewed.len() == LOSS_HISTORY || self.review.resumed.elapsed() >= REVIEW_EVERY;
+        let [clock_saves, clock_reviews, snapshots] = self.times_come();
+        let saves = config.checkpoint_every.map_or(clock_saves, |every| step.is_multiple_of(every));
+        let is_due = self.unreviewed.len() == self.most_unreviewed() || clock_reviews;
         if !(validates || saves || is_due || step == config.steps || reference.is_some()) {
             return Ok(());
         }
@@ -71,15 +71,16 @@ impl<B: Backend> Trainer<'_, '_, B> {
             return Ok(());
         }
         if let Some(reference) = reference.filter(|_| had_loss) {
-            let gradient = self.run.backend.read(self.model.gradients())?;
+            let gradient =
+                self.run.backend.read(self.programs.pooling.map_or(self.model.gradients(), |pooling| pooling.sum))?;
             let squares: f64 = gradient.iter().zip(reference).map(|(got, want)| f64::from(got - want).powi(2)).sum();
             self.run
-                .folder
                 .log([Metric::GradientError { step, gradient_mse: squares / self.model.parameter_count() as f64 }])?;
         }
         if validates {
             self.validate()?;
-        } else if self.state.best_f1.is_none() && self.review.snapshot.elapsed() >= SNAPSHOT_EVERY {
+        } else if self.state.best_f1.is_none() && snapshots {
+            self.share_weights(Purpose::Scoring)?;
             self.review.candidate = Some((step, self.model.weights(&mut self.run.backend)?));
             self.review.snapshot = Instant::now();
         }
@@ -89,6 +90,17 @@ impl<B: Backend> Trainer<'_, '_, B> {
             self.save()?;
         }
         self.resume()
+    }
+
+    /// Whether it is time for a checkpoint, a review and a snapshot, on any rank's clock. Ranks that own layers hear
+    /// from each other only at a refresh.
+    fn times_come(&self) -> [bool; 3] {
+        if self.share.has_layers() && !self.state.taken.is_multiple_of(self.programs.refresh_every) {
+            return [false; 3];
+        }
+        let Clocks { checkpoint, resumed, snapshot, .. } = self.review;
+        let times = [(checkpoint, CHECKPOINT_EVERY), (resumed, REVIEW_EVERY), (snapshot, SNAPSHOT_EVERY)];
+        self.ranks.any(times.map(|(last, every)| last.elapsed() >= every))
     }
 
     /// Frees the phase's programs, and leaves the back end with the weights that were kept.
@@ -142,7 +154,7 @@ impl<B: Backend> Trainer<'_, '_, B> {
         };
         let is_over =
             self.ending == Some(Ending::Diverged) || (self.ending.is_some() && state.phase + 1 == config.phases());
-        if (self.run.observer)(progress).is_break() && !is_over {
+        if self.ranks.any([(self.run.observer)(progress).is_break()]) == [true] && !is_over {
             self.ending = Some(Ending::Stopped);
         }
     }
@@ -151,11 +163,16 @@ impl<B: Backend> Trainer<'_, '_, B> {
     fn pause(&mut self) -> Result<()> {
         let history = self.run.backend.read(self.programs.losses)?;
         self.marks.resolve(&mut self.run.backend, self.run.timeline, 0)?;
+        let loss_at = |place: usize| history[place % LOSS_HISTORY..].iter().step_by(LOSS_HISTORY).sum::<f32>();
+        let own_batches = if self.share.has_last_layer() { self.share.batches.len() } else { 0 };
+        let own_loss = |place: usize| (place..place + own_batches).map(loss_at).sum();
+        let mut losses: Vec<f32> = self.unreviewed.iter().map(|step| step.1.map_or(0.0, own_loss)).collect();
+        self.ranks.sum(&mut losses);
         let state = &mut self.state;
         let first = state.step + 1 - self.unreviewed.len() as u64;
         let mut lines = Vec::with_capacity(self.unreviewed.len());
-        for (step, (batch, place)) in (first..).zip(self.unreviewed.drain(..)) {
-            let loss = place.map(|place| history[place..].iter().step_by(LOSS_HISTORY).sum::<f32>());
+        for (step, ((batch, place), loss)) in (first..).zip(self.unreviewed.drain(..).zip(losses)) {
+            let loss = place.map(|_| loss);
             if loss.is_some_and(|loss| !loss.is_finite()) {
                 (state.step, self.ending) = (step, Some(Ending::Diverged));
                 break;
@@ -168,7 +185,7 @@ impl<B: Backend> Trainer<'_, '_, B> {
             }
             lines.push(Metric::Step { step: state.earlier_steps + step, sample: state.earlier_samples + batch, loss });
         }
-        self.run.folder.log(lines)?;
+        self.run.log(lines)?;
         state.train_seconds += std::mem::replace(&mut self.review.resumed, Instant::now()).elapsed().as_secs_f64();
         Ok(())
     }
@@ -180,13 +197,14 @@ impl<B: Backend> Trainer<'_, '_, B> {
 
     fn validate(&mut self) -> Result<()> {
         let start = Instant::now();
+        self.share_weights(Purpose::Scoring)?;
         let Some(scorer) = &mut self.validation else { return Ok(()) };
         let logits = scorer.logits(&mut self.run.backend)?;
         if !logits.are_finite() {
             self.ending = Some(Ending::Diverged);
             return Ok(());
         }
-        let val_f1 = logits.f1();
+        let val_f1 = logits.all().f1();
         self.review.latest_f1 = Some(val_f1);
         let best = self.state.best_f1.unwrap_or(f64::NEG_INFINITY);
         self.state.validations_since_best = if val_f1 > best { 0 } else { self.state.validations_since_best + 1 };
@@ -200,7 +218,7 @@ impl<B: Backend> Trainer<'_, '_, B> {
         }
         let state = &mut self.state;
         let step = state.earlier_steps + state.step;
-        self.run.folder.log([Metric::Validation { step, train_seconds: state.train_seconds, val_f1 }])?;
+        self.run.log([Metric::Validation { step, train_seconds: state.train_seconds, val_f1 }])?;
         state.eval_seconds += start.elapsed().as_secs_f64();
         self.run.timeline.record(Lane::Compute, Activity::Validate, state.batch, start..Instant::now());
         Ok(())
@@ -224,13 +242,16 @@ impl<B: Backend> Trainer<'_, '_, B> {
     }
 
     fn save(&mut self) -> Result<()> {
+        self.share_weights(Purpose::Scoring)?;
         let Some(weights) = self.finite_weights()? else { return Ok(()) };
-        self.state.metrics_bytes = self.run.folder.metrics_bytes()?;
-        self.state.stage_seconds = self.run.timeline.busy();
-        let carried = self.programs.carried.iter().map(|&matrix| self.run.backend.read(matrix));
-        let carried = carried.collect::<lazygnn_compute::Result<_>>()?;
-        Checkpoint { state: self.state.clone(), weights, kept: self.kept.clone(), carried }
-            .write(&self.run.folder.path().join(CHECKPOINT))?;
+        self.ranks.check_same(bytemuck::cast_slice::<_, u32>(&weights), "weights any more")?;
+        let carried = self.programs.carried.clone().into_iter().map(|matrix| self.whole(matrix, Purpose::Scoring));
+        let carried = carried.collect::<Result<_>>()?;
+        if let Some(folder) = &mut self.run.folder {
+            (self.state.metrics_bytes, self.state.stage_seconds) = (folder.metrics_bytes()?, self.run.timeline.busy());
+            Checkpoint { state: self.state.clone(), weights, kept: self.kept.clone(), carried }
+                .write(&folder.path().join(CHECKPOINT))?;
+        }
         self.review.checkpoint = Instant::now();
         Ok(())
     }

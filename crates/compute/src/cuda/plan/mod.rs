@@ -149,7 +149,6 @@ impl Planner<'_> {
             dropout: epilogue.dropout.into(),
             gate_scale: epilogue.gate.map_or(0.0, |gate| gate.scale),
             relu: epilogue.relu.into(),
-            padding: 0,
         }
     }
 }

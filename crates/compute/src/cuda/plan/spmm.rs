@@ -45,7 +45,7 @@ impl Planner<'_> {
                 (Kind::Listed, self.may_list_hubs(block, source))
             }
             Sparse::Graph { ref operator, targets, positions, fanout } => {
-                let device = self.storage.operator(operator);
+                let device = self.storage.operator(operator, source.buffer.place);
                 args.graph = arguments::Graph {
                     offsets: device.adjacency.offsets.address(),
                     neighbours: device.adjacency.neighbours.address(),
@@ -103,6 +103,5 @@ fn listed(block: BlockFields, dropout: Option<Dropout>, transposed: bool) -> arg
         weights_field: field(block.weights),
         dropout: dropout.into(),
         transposed: transposed.into(),
-        padding: 0,
     }
 }

@@ -31,6 +31,7 @@ struct Report<'a> {
 
 pub fn run(Arguments { subject, json }: Arguments, out: &mut impl Write) -> anyhow::Result<()> {
     let model = subject.open_model()?;
+    let _limit = subject.hardware.limit_memory();
     let input = lazygnn::open_for(&model, subject.source)?;
     let evaluation = &model.evaluate(&input, &subject.hardware).map_err(lazygnn::Error::from)?;
     if !json {

@@ -32,6 +32,8 @@ pub struct Arguments {
     /// The same seed gives the same graph
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    #[command(flatten)]
+    memory: crate::memory::HostMemory,
 }
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
@@ -44,8 +46,11 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
         classes: classes.unwrap_or(shape.classes),
         ..shape
     };
-    let dataset = lazygnn::generate(&shape, seed).map_err(lazygnn::Error::from)?;
-    lazygnn::write_graphsaint(&dataset, &arguments.out).map_err(lazygnn::Error::from)?;
+    let dataset = arguments.memory.within(|| -> Result<_, lazygnn::Error> {
+        let dataset = lazygnn::generate(&shape, seed)?;
+        lazygnn::write_graphsaint(&dataset, &arguments.out)?;
+        Ok(dataset)
+    })?;
     writeln!(
         out,
         "Wrote {} nodes and {} edges to {}",

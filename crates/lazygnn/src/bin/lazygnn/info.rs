@@ -49,13 +49,15 @@ impl Info {
         let edges = |graph: &Csr| graph.entries() / if directed { 1 } else { 2 };
         let mut degrees: Vec<_> = graph.node_ids().map(|node| graph.degree(node)).collect();
         degrees.sort_unstable();
-        let (values, columns) = match &features {
-            RawFeatures::Matrix(Features::Dense(dense)) => (Some(dense.values()), &[][..]),
-            RawFeatures::Matrix(Features::Sparse(sparse)) => (Some(&sparse.values[..]), &[][..]),
+        let non_zero = |values: &[f32]| values.iter().filter(|&&value| value != 0.0).count();
+        let (filled, columns) = match &features {
+            RawFeatures::Matrix(Features::Dense(dense)) => {
+                (Some(dense.pieces().map(|rows| non_zero(&dense.read_range(rows))).sum()), &[][..])
+            }
+            RawFeatures::Matrix(Features::Sparse(sparse)) => (Some(non_zero(&sparse.values)), &[][..]),
             RawFeatures::Columns(columns) => (None, &columns[..]),
             RawFeatures::Absent => (None, &[][..]),
         };
-        let filled = values.map(|values| values.iter().filter(|&&value| value != 0.0).count());
         let mut class_sizes = vec![0; labels.classes()];
         graph.node_ids().flat_map(|node| labels.classes_of(node)).for_each(|class| class_sizes[class] += 1);
         let at = |place: usize| degrees.get(place).copied().unwrap_or(0);

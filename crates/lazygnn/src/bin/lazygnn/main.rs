@@ -5,6 +5,8 @@ mod doctor;
 mod evaluate;
 mod generate;
 mod info;
+mod launcher;
+mod memory;
 mod predict;
 mod prepare;
 mod serve;
@@ -15,6 +17,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
+use lazygnn::Ranks;
+
+use self::launcher::{Launch, Launched};
 
 #[derive(Parser)]
 #[command(name = "lazygnn", version, about, max_term_width = 120)]
@@ -48,16 +53,47 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let (command, signals) = (Command::parse(), signals::Signals::default());
+    let (launch, outcome) = match join_ranks(&command) {
+        Ok(launch) => (launch, run(command, &signals)),
+        Err(error) => (None, Err(error.into())),
+    };
+    let Err(error) = outcome else { return ExitCode::from(signals.exit_status().unwrap_or(0)) };
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let is_bad_input = error.downcast_ref().is_some_and(lazygnn::Error::is_bad_input)
+        || error.downcast_ref().is_some_and(lazygnn_daemon::Error::is_bad_input);
+    let (status, report) = (if is_bad_input { 2 } else { 1 }, || _ = writeln!(std::io::stderr(), "error: {error}"));
+    match launch {
+        Some(launch) => launch.fail(status, report),
+        None => report(),
+    }
+    ExitCode::from(status)
+}
+
+fn join_ranks(command: &Command) -> Result<Option<Launch>, lazygnn::Error> {
+    let Some(launched) = Launched::detect() else { return Ok(None) };
+    match command {
+        Command::Train(_) | Command::Evaluate(_) | Command::Predict(_) => Launch::join(launched).map(Some),
+        Command::Prepare(_) | Command::Generate(_) | Command::Submit(_) => {
+            Err(launched.refuse("it is work for one process"))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn run(command: Command, signals: &signals::Signals) -> anyhow::Result<()> {
+    let is_first = Ranks::get().is_first();
     let log =
         tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_level(false).with_target(false);
     // The daemon and its workers log JSON.
-    if !matches!(command, Command::Serve(_) | Command::Worker(_)) {
+    if is_first && !matches!(command, Command::Serve(_) | Command::Worker(_)) {
         log.with_max_level(tracing::Level::INFO).init();
     }
-    let (out, signals) = (&mut std::io::stdout(), signals::Signals::default());
-    let outcome = match command {
-        Command::Train(arguments) => train::run(*arguments, &signals, out),
+    let out: &mut Box<dyn Write> = &mut if is_first { Box::new(std::io::stdout()) } else { Box::new(std::io::sink()) };
+    match command {
+        Command::Train(arguments) => train::run(*arguments, signals, out),
         Command::Evaluate(arguments) => evaluate::run(*arguments, out),
         Command::Predict(arguments) => predict::run(*arguments, out),
         Command::Prepare(arguments) => prepare::run(&arguments, out),
@@ -70,19 +106,13 @@ fn main() -> ExitCode {
         Command::Follow(arguments) => client::follow(&arguments, out),
         Command::Cancel(arguments) => client::cancel(&arguments, out),
         Command::Worker(settings) => serve::work(&settings),
-    };
-    let Err(error) = outcome else { return ExitCode::from(signals.exit_status().unwrap_or(0)) };
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
     }
-    let _ = writeln!(std::io::stderr(), "error: {error}");
-    let is_bad_input = error.downcast_ref().is_some_and(lazygnn::Error::is_bad_input)
-        || error.downcast_ref().is_some_and(lazygnn_daemon::Error::is_bad_input);
-    ExitCode::from(if is_bad_input { 2 } else { 1 })
 }
 
 /// Keeps loading and scoring within `--threads` too.
 fn limit_threads(hardware: &lazygnn::options::HardwareOptions) -> anyhow::Result<()> {
     hardware.check().map_err(lazygnn::Error::from)?;
-    Ok(rayon::ThreadPoolBuilder::new().num_threads(hardware.threads.unwrap_or(0)).build_global()?)
+    Ok(rayon::ThreadPoolBuilder::new()
+        .num_threads(hardware.threads.unwrap_or_else(|| Ranks::get().cores()))
+        .build_global()?)
 }

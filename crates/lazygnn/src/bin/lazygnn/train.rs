@@ -41,7 +41,10 @@ pub fn run(
         {
             tracing::warn!("A signal will stop this run without a checkpoint: {error}");
         }
-        display.get_or_insert_with(Display::new).show(progress);
+        let display = display.get_or_insert_with(Display::new);
+        if lazygnn::Ranks::get().is_first() {
+            display.show(progress);
+        }
         if signals.exit_status().is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     drop(display);

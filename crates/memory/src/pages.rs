@@ -1,0 +1,222 @@
+//! Storage for large arrays that are read at random.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::borrow::Cow;
+use std::fs::File;
+use std::io;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use memmap2::{MmapMut, MmapOptions};
+
+use crate::NoRoom;
+use crate::disk::Extent;
+use crate::limit::Charge;
+use crate::mappings::Registration;
+
+/// A page-aligned array, in memory or on disk. Pages cost nothing until touched.
+pub struct Pages<T> {
+    /// Ahead of `map`, so that it is dropped first.
+    disk: Option<Box<(Registration, Extent)>>,
+    map: MmapMut,
+    _charge: Charge,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> Pages<T> {
+    /// In memory, on huge pages where the system has them.
+    pub fn zeroed(len: usize) -> Self {
+        let layout = Layout::array::<T>(len).expect("the array's size fits the address space");
+        let map = MmapMut::map_anon(layout.size()).unwrap_or_else(|_| handle_alloc_error(layout));
+        // Only advice: a kernel without huge pages refuses, and small ones serve.
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Self::over(map)
+    }
+
+    /// Zeros, in memory if the limit leaves room, and else on disk.
+    pub fn bulk(len: usize) -> Result<Self, NoRoom> {
+        match Charge::take(len.saturating_mul(size_of::<T>())) {
+            Some(_charge) => Ok(Self { _charge, ..Self::zeroed(len) }),
+            None => Self::on_disk(len),
+        }
+    }
+
+    /// Zeros in the scratch file.
+    pub fn on_disk(len: usize) -> Result<Self, NoRoom> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        let map = |extent: Extent| {
+            // SAFETY: the file has no name, and only this array has this part of it.
+            let map = unsafe { MmapOptions::new().offset(extent.start).len(bytes).map_mut(&*extent.file) }?;
+            // SAFETY: the mapping is shared with the file.
+            Ok(unsafe { Self::over(map).lying_in(extent) })
+        };
+        if len == 0 {
+            Ok(Self::zeroed(0))
+        } else {
+            Extent::scratch(bytes).and_then(map).map_err(NoRoom::for_bytes(bytes))
+        }
+    }
+
+    /// `len` values from byte `start` of `file`, which must hold them, aligned. They are copied on write:
+    /// a change stays in this process.
+    ///
+    /// # Safety
+    /// Nothing may change or shorten the file while the array lives.
+    pub unsafe fn mapped(file: &File, start: u64, len: usize) -> io::Result<Self> {
+        // SAFETY: the caller answers for the file.
+        unsafe { MmapOptions::new().offset(start).len(len * size_of::<T>()).no_reserve_swap().map_copy(file) }
+            .map(Self::over)
+    }
+
+    /// As [`Self::mapped`] if the limit leaves room. Otherwise it stays on disk, and cannot be changed.
+    ///
+    /// # Safety
+    /// As for [`Self::mapped`].
+    pub unsafe fn mapped_bulk(file: &Arc<File>, start: u64, len: usize) -> io::Result<Self> {
+        // SAFETY: passed on to the caller.
+        let pages = unsafe { Self::mapped(file, start, len) }?;
+        let extent = Extent { file: file.clone(), start, len: pages.map.len(), is_scratch: false };
+        Ok(match Charge::take(extent.len) {
+            Some(_charge) => Self { _charge, ..pages },
+            // SAFETY: `deref_mut` refuses an array that lies in a store.
+            None => unsafe { pages.lying_in(extent) },
+        })
+    }
+
+    fn over(map: MmapMut) -> Self {
+        Self { disk: None, map, _charge: Charge::default(), element: PhantomData }
+    }
+
+    /// # Safety
+    /// As for [`Registration::new`].
+    unsafe fn lying_in(self, extent: Extent) -> Self {
+        // SAFETY: passed on to the caller.
+        Self { disk: Some(Box::new((unsafe { Registration::new(&self.map) }, extent))), ..self }
+    }
+
+    #[inline(always)]
+    fn extent(&self) -> Option<&Extent> {
+        self.disk.as_deref().map(|disk| &disk.1)
+    }
+
+    fn bytes_of(values: Range<usize>) -> Range<usize> {
+        values.start * size_of::<T>()..values.end * size_of::<T>()
+    }
+
+    #[inline(always)]
+    pub fn is_on_disk(&self) -> bool {
+        self.disk.is_some()
+    }
+
+    /// The memory that it takes for good.
+    pub fn resident_bytes(&self) -> usize {
+        if self.is_on_disk() { 0 } else { self.map.len() }
+    }
+
+    /// Borrowed from memory, or copied from disk.
+    #[inline(always)]
+    pub fn read(&self, range: Range<usize>) -> Cow<'_, [T]> {
+        match self.extent() {
+            None => Cow::Borrowed(&self[range]),
+            Some(extent) => Cow::Owned(Self::copy(extent, range)),
+        }
+    }
+
+    #[inline(never)]
+    fn copy(extent: &Extent, range: Range<usize>) -> Vec<T> {
+        let mut values = bytemuck::zeroed_vec(range.len());
+        extent.read(Self::bytes_of(range).start, bytemuck::cast_slice_mut(&mut values));
+        values
+    }
+
+    #[inline(always)]
+    pub fn read_one(&self, index: usize) -> T {
+        self.read(index..index + 1)[0]
+    }
+
+    /// Fills `out` with the `len` values from each of `starts`, end to end.
+    pub fn read_rows(&self, starts: impl Iterator<Item = usize> + Clone, len: usize, out: &mut [T]) {
+        match self.extent() {
+            None => out.chunks_mut(len).zip(starts).for_each(|(out, start)| out.copy_from_slice(&self[start..][..len])),
+            Some(extent) => extent.read_runs(runs(starts, len).map(Self::bytes_of), bytemuck::cast_slice_mut(out)),
+        }
+    }
+
+    /// Says that the `len` values from each of `starts` will soon be read, so that a disk can fetch them all at once.
+    pub fn read_ahead(&self, starts: impl Iterator<Item = usize> + Clone, len: usize) {
+        if let Some(extent) = self.extent() {
+            runs(starts, len).for_each(|run| extent.read_ahead(Self::bytes_of(run)));
+        }
+    }
+
+    pub fn write(&mut self, start: usize, values: &[T]) {
+        match self.extent() {
+            None => self[start..][..values.len()].copy_from_slice(values),
+            Some(extent) => extent.write(start * size_of::<T>(), bytemuck::cast_slice(values)),
+        }
+    }
+}
+
+/// Joins rows that follow one another.
+fn runs(starts: impl Iterator<Item = usize> + Clone, len: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    let mut starts = starts.peekable();
+    std::iter::from_fn(move || {
+        let start = starts.next()?;
+        let mut end = start + len;
+        while starts.next_if_eq(&end).is_some() {
+            end += len;
+        }
+        Some(start..end)
+    })
+}
+
+impl<T: Pod> From<&[T]> for Pages<T> {
+    fn from(values: &[T]) -> Self {
+        let mut pages = Self::zeroed(values.len());
+        pages.copy_from_slice(values);
+        pages
+    }
+}
+
+impl<T: Pod> Clone for Pages<T> {
+    fn clone(&self) -> Self {
+        Self::from(&self[..])
+    }
+}
+
+impl<T: Pod> Deref for Pages<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.map)
+    }
+}
+
+impl<T: Pod> DerefMut for Pages<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        assert!(self.extent().is_none_or(|extent| extent.is_scratch), "a store is never written");
+        bytemuck::cast_slice_mut(&mut self.map)
+    }
+}
+
+impl<T: Pod> std::fmt::Debug for Pages<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Pages({} values)", self.len())
+    }
+}
+
+/// Asks for the cache line at `address` ahead of its use.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and never faults, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
