@@ -133,3 +133,16 @@ fn info_and_doctor_say_what_they_find() {
     let said = String::from_utf8(scratch.output("train graph --steps 1").stderr).unwrap();
     assert!(said.contains("as no GPU is usable") || said.contains("the first GPU found"), "{said}");
 }
+
+#[cfg(not(feature = "mpi"))]
+#[test]
+fn without_mpi_several_copies_under_a_launcher_refuse_to_start() {
+    let mut scratch = Scratch::new();
+    for variable in ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"] {
+        scratch.launcher = format!("env {variable}=4");
+        scratch.fail("train demo --out run", 2, &["4 copies", variable, "--features mpi"]);
+        assert!(!scratch.path("run").exists());
+    }
+    scratch.launcher = "env OMPI_COMM_WORLD_SIZE=1 SLURM_NTASKS=4".into();
+    assert_eq!(scratch.train("demo --steps 1 --eval-every 0").summary["ranks"], 1);
+}

@@ -90,19 +90,49 @@ fn cuda_takes_the_papers_pubmed_steps_on_tensor_cores() {
     }
 }
 
+/// 4 MiB of features in bf16.
+const WIDE: &str = "demo --nodes 8192 --edges 24000 --features 256";
+
 #[test]
-fn cuda_moves_features_that_do_not_fit_to_the_host_and_refuses_a_plan_that_cannot() {
+fn cuda_with_room_for_a_quarter_of_the_features_keeps_the_hottest_and_gives_the_same_losses() {
     if !has_cuda() {
         return;
     }
-    let scratch = Scratch::with_graph("demo --nodes 4000 --edges 8000 --features 256");
-    let options = "graph --device cuda --hidden 8 --fanout 2,2 --batch-size 8 --recycle off --steps 3 --eval-every 0 --sampler-threads 1";
-    let (roomy, tight) = (scratch.train(options), scratch.train(&format!("{options} --device-memory 1MiB")));
-    assert_eq!([&roomy, &tight].map(|run| run.config()["features_on"].to_string()), ["\"device\"", "\"host\""]);
-    assert!(tight.number("peak_device_mb") <= 1.0 && tight.losses() == roomy.losses(), "{}", tight.summary);
+    let scratch = Scratch::with_graph(WIDE);
+    let common = "graph --device cuda --hidden 8 --batch-size 8 --steps 4 --eval-every 0 --sampler-threads 1";
+    // The first sends sums, and the second, whose targets share few sources, the rows themselves.
+    for case in [
+        "--model sage --fanout 3,3 --recycle 2 --recycle-size 16",
+        "--model gcn --sampler ladies --layer-size 8 --recycle off",
+    ] {
+        let [roomy, tight, on_host] = ["", "--device-memory 1MiB", "--features-on host"]
+            .map(|limit| scratch.train(&format!("{common} {case} {limit}")));
+        assert_eq!([&roomy, &tight].map(|run| run.config()["features_on"].to_string()), ["\"device\"", "\"host\""]);
+        assert!(tight.number("peak_device_mb") <= 1.0, "{}", tight.summary);
+        assert!(tight.losses() == roomy.losses() && on_host.losses() == roomy.losses(), "{case}");
+        // With room for every row, none has to be sent.
+        assert!(2.0 * on_host.number("batches_mb") < tight.number("batches_mb"), "{case}");
+    }
     scratch.fail(
-        &format!("train {options} --device-memory 1MiB --features-on device"),
+        &format!("train {common} --device-memory 1MiB --features-on device"),
         2,
         &["1.0 MiB", "--features-on host"],
     );
+    scratch.fail(&format!("train {common} --device-memory 9KiB"), 2, &["GPU memory", "9.0 KiB", "--device-memory"]);
+}
+
+#[test]
+fn cuda_takes_inference_and_the_layers_stores_in_chunks_when_they_do_not_fit() {
+    if !has_cuda() {
+        return;
+    }
+    let scratch = Scratch::with_graph("demo --nodes 3000 --edges 9000 --features 64");
+    let common = "graph --device cuda --precision tf32 --model sage --hidden 32 --steps 3 --eval-every 3";
+    for case in ["--fanout 2,2 --batch-size 8 --recycle off --sampler-threads 1", "--lazy-update 2"] {
+        let [roomy, tight] =
+            ["", "--device-memory 1MiB"].map(|limit| scratch.train(&format!("{common} {case} {limit}")));
+        assert!(tight.number("peak_device_mb") <= 1.0 && roomy.number("peak_device_mb") > 2.0, "{}", tight.summary);
+        assert_close(&tight.losses(), &roomy.losses(), 1e-4, case);
+        assert_close(&[tight.number("test_f1")], &[roomy.number("test_f1")], 2e-3, case);
+    }
 }

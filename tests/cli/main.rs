@@ -4,6 +4,7 @@ mod commands;
 mod cuda;
 mod determinism;
 mod graphs;
+mod memory;
 mod methods;
 mod parity;
 mod predict;

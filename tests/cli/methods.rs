@@ -1,6 +1,6 @@
 //! The layer-wise methods, the ablations, and that every combination learns.
 
-use crate::support::Scratch;
+use crate::support::{Scratch, assert_close};
 use crate::{SAMPLERS, SMALL};
 
 #[test]
@@ -50,7 +50,10 @@ fn layers_give_the_same_weights_in_parallel_and_in_turns() {
             "graph {case} --lazy-update 4 --layers 4 --hidden 48 --steps 11 --checkpoint-every 3 --eval-every 0"
         );
         let together = scratch.train(&common);
-        let budget = format!("--host-memory {}KiB", (together.number("working_mb") * 1024.0) as u64);
+        let budget = format!(
+            "--host-memory {}KiB",
+            ((together.number("planned_host_mb") - 0.2 * together.number("working_mb")) * 1024.0) as u64
+        );
         let in_turns = scratch.train(&format!("{common} {budget}"));
         assert!(in_turns.number("working_mb") < 0.8 * together.number("working_mb"), "{case}");
         assert!(in_turns.weights() == together.weights() && in_turns.losses() == together.losses(), "{case}");
@@ -109,4 +112,15 @@ fn the_partition_is_cached() {
             .contains("Partitioning")
     };
     assert_eq!([partitions(), partitions()], [true, false]);
+}
+
+#[test]
+fn accumulating_batches_takes_the_step_of_their_union() {
+    // With whole neighbourhoods, two batches of 50 are the same seeds and the same gradient as one of 100.
+    let scratch = Scratch::with_graph("demo --nodes 500 --edges 1500");
+    let common = "graph --hidden 16 --dropout 0 --fanout 500 --recycle off --steps 9 --eval-every 0";
+    let [apart, whole] =
+        ["50 --accumulate 2", "100"].map(|size| scratch.train(&format!("{common} --batch-size {size}")));
+    assert_close(&apart.losses(), &whole.losses(), 1e-5, "the losses");
+    apart.assert_weights_near(&whole, 1e-4);
 }

@@ -15,6 +15,8 @@ use serde_json::Value;
 pub struct Scratch {
     folder: tempfile::TempDir,
     runs: AtomicUsize,
+    /// What starts the binary, such as `mpirun -n 2`.
+    pub launcher: String,
 }
 
 /// A finished `lazygnn train`.
@@ -25,7 +27,7 @@ pub struct Run {
 
 impl Scratch {
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), runs: AtomicUsize::new(0) }
+        Self { folder: tempfile::tempdir().unwrap(), runs: AtomicUsize::new(0), launcher: String::new() }
     }
 
     /// With a small synthetic graph in `graph`.
@@ -50,8 +52,9 @@ impl Scratch {
 
     /// `arguments` are split at spaces. The mirror is a closed loopback port, so no test reaches the network.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_lazygnn"));
-        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
+        let mut words = self.launcher.split_whitespace().chain([env!("CARGO_BIN_EXE_lazygnn")]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).args(arguments.split_whitespace()).current_dir(self.folder.path());
         command.env("LAZYGNN_CACHE", self.path("cache")).env("LAZYGNN_MIRROR", "http://127.0.0.1:9");
         if arguments.contains("cuda") {
             // Compiling the kernels afresh for every test would take most of the time.
@@ -117,6 +120,14 @@ impl Run {
 
     pub fn losses(&self) -> Vec<f64> {
         self.metrics("loss").iter().filter_map(|line| line["loss"].as_f64()).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_weights_near(&self, other: &Self, tolerance: f64) {
+        let own = self.weights();
+        for (name, values) in other.weights() {
+            assert_close(&own[&name], &values.into_iter().map(f64::from).collect::<Vec<_>>(), tolerance, &name);
+        }
     }
 
     pub fn weights(&self) -> BTreeMap<String, Vec<f32>> {

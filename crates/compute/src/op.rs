@@ -35,7 +35,7 @@ pub enum Op {
         out: Matrix,
         values: Field,
     },
-    /// `out = epilogue(sparse · source)`. `out` may be f32.
+    /// `out = epilogue(sparse · source)`. `out` may be f32. With a far source, the epilogue must not read it.
     Spmm {
         out: Matrix,
         sparse: Sparse,

@@ -44,7 +44,7 @@ pub fn piece_bytes() -> usize {
 /// What large arrays may take. The rest is for the steps, and for what grows with the nodes alone.
 fn allowance() -> usize {
     let limit = limit();
-    (limit / 4).max((limit / 4 * 3).saturating_sub(1 << 30))
+    (limit / 8).max(limit.saturating_sub(128 << 20) / 2).max((limit / 4 * 3).saturating_sub(1 << 30))
 }
 
 /// Whether one more large array of this size would stay in memory.

@@ -220,3 +220,27 @@ pub fn prefetch<T>(address: *const T) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{release, sweep};
+
+    #[test]
+    fn an_array_on_disk_holds_what_was_written_either_way_after_it_is_released() {
+        let mut pages = Pages::<u32>::on_disk(1_000_000).unwrap();
+        pages.iter_mut().zip(0..).for_each(|(slot, value)| *slot = value);
+        release(&pages[1000..900_000]);
+        pages.write(7, &[70, 80]);
+        assert_eq!((&*pages.read(6..10), pages[8], pages.resident_bytes()), (&[6, 70, 80, 9][..], 80, 0));
+        assert!(sweep(&pages[10..]).eq(10..1_000_000));
+        let mut rows = [0; 6];
+        pages.read_rows([500, 502, 20].into_iter(), 2, &mut rows);
+        assert_eq!(rows, [500, 501, 502, 503, 20, 21]);
+    }
+
+    #[test]
+    fn more_than_the_disk_holds_is_refused() {
+        assert!(Pages::<u64>::bulk(1 << 58).unwrap_err().to_string().contains("TMPDIR"));
+    }
+}

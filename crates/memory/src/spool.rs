@@ -80,3 +80,16 @@ impl<T: Pod> Spool<T> {
         stored.chain([Cow::Borrowed(&self.newest[..])])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_come_back_in_order_from_disk_and_memory() {
+        let (_limit, mut spool) = (crate::Limit::new(12 << 20), Spool::default());
+        (0..1_000_003u32).for_each(|value| spool.extend(&[value]).unwrap());
+        assert!(spool.stored.len() > 1 && !spool.newest.is_empty() && spool.len() == 1_000_003);
+        assert!(spool.iter().eq(0..1_000_003));
+    }
+}

@@ -27,7 +27,7 @@ pub trait Transport: Send + Sync {
 }
 
 /// What bytes are sent for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Training,
     /// Checkpoints too.
@@ -158,19 +158,5 @@ impl Ranks {
             self.count_sent(2 * size_of::<f32>() * row.columns, Purpose::Training);
         }
         Ok(())
-    }
-
-    /// Gives every rank the rows that rank `from` holds in `matrix`, which has no gaps between them.
-    pub(crate) fn share(
-        &self,
-        backend: &mut impl Backend,
-        matrix: Matrix,
-        from: usize,
-        purpose: Purpose,
-    ) -> Result<Vec<f32>> {
-        let mut values =
-            if from == self.rank { backend.read(matrix)? } else { vec![0.0; matrix.end(&[]) - matrix.offset] };
-        self.broadcast(&mut values, from, purpose);
-        Ok(values)
     }
 }

@@ -17,7 +17,7 @@ use crate::summary::peak_host_mb;
 use crate::timeline::Timeline;
 use crate::traffic::{Traffic, in_mb};
 use crate::trainer::{Context, train_phase};
-use crate::{Ending, Error, Observer, Options, Prepared, Ranks, Result, Scores, Summary, TrafficSummary, TrainedModel};
+use crate::{Ending, Error, Observer, Options, Prepared, Ranks, Result, Scores, Summary, TrainedModel};
 
 /// Trains on the data that `load` gives, scores the best model and writes a run folder.
 ///
@@ -83,13 +83,16 @@ impl OnBackend for Run<'_> {
             position = end.next_phase();
         };
         let Context { mut backend, folder, ready, .. } = run;
-        let in_training = traffic.summary();
         if let Some(folder) = folder.as_ref().filter(|_| last_phase.is_none()) {
             TrainedModel::new(config, data, plan.model.to_tensors(&kept)).save(&folder.path().join(MODEL))?;
         }
 
         let scoring_began = Instant::now();
-        let test = if matches!(ending, Ending::Stopped | Ending::Diverged) { None } else { test(&plan, &mut backend)? };
+        let test = if matches!(ending, Ending::Stopped | Ending::Diverged) {
+            None
+        } else {
+            traffic.scoring(|| test(&plan, &mut backend))?
+        };
         let work = step_work + sample_work.times((state.batch + 1) as f64 / state.step.max(1) as f64);
         let summary = Summary {
             format_version: FORMAT_VERSION,
@@ -116,7 +119,7 @@ impl OnBackend for Run<'_> {
             planned_host_mb,
             peak_host_mb: peak_host_mb(),
             peak_device_mb: in_mb(backend.peak_device_bytes() as u64),
-            traffic: TrafficSummary { eval_sent_mb: traffic.summary().eval_sent_mb, ..in_training },
+            traffic: traffic.summary(),
             run_dir: folder.as_ref().map(|folder| folder.path().to_owned()).unwrap_or_default(),
         };
         folder.map_or(Ok(()), |folder| write_results(&folder, options, &plan, &summary, timeline))?;

@@ -77,22 +77,24 @@ pub struct Summary {
     pub run_dir: PathBuf,
 }
 
-/// What this process moved, from its first sample to its last step, in MiB.
+/// What this process moved after its start-up, in MiB.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TrafficSummary {
     /// The batches that it drew, which is what crosses to a GPU.
     pub batches_mb: f64,
-    /// From a store that does not fit in memory, for validation too.
+    /// From a store that does not fit in memory: for the steps, and for all scoring.
     pub store_read_mb: f64,
+    pub eval_store_read_mb: f64,
     pub ranks: usize,
-    /// Between all the ranks: for the steps, and for scoring and checkpoints, with the final scoring.
+    /// Between all the ranks: for the steps, and for scoring and checkpoints.
     pub sent_mb: f64,
     pub eval_sent_mb: f64,
 }
 
-/// The most memory that this process has held, in MiB.
+/// The most memory that this process has held, in MiB. `getrusage` would count the process that started it too.
 pub fn peak_host_mb() -> f64 {
-    let usage = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_SELF);
-    usage.map_or(0.0, |usage| usage.max_rss() as f64 / 1024.0)
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok());
+    kib.unwrap_or(0.0) / 1024.0
 }

@@ -66,7 +66,7 @@ impl<'a> Executor<'a> {
             Op::Spmm { out, ref sparse, source, epilogue } => {
                 let (sink, sparse) = (&self.sink(out, epilogue), &self.sparse(sparse));
                 if source.is_far() {
-                    far::multiply(sink, sparse, self.storage.far(source), self.sparse_sources, scratch);
+                    far::multiply(sink, out.is_far(), sparse, self.storage.far(source), self.sparse_sources, scratch);
                 } else {
                     spmm::multiply(sink, sparse, self.input(source), self.sparse_sources);
                 }

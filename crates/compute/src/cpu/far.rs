@@ -1,5 +1,7 @@
-//! Sparse products and gathers whose source is not in memory. The rows that a piece of the output needs are read
-//! into a stage, each once, and the usual kernel runs on that. The sums are the same as from memory, bit for bit.
+//! Sparse products and gathers whose source is not in memory.
+//!
+//! A product reads each row that it needs once, in the order of the file, and adds it wherever it belongs. So its sums
+//! run in the order of the source's rows, and agree with those from memory only up to rounding.
 
 use std::ops::Range;
 
@@ -8,13 +10,16 @@ use rayon::prelude::*;
 
 use super::epilogue::{RowMask, Sink};
 use super::gemm::bf16;
-use super::spmm::{self, Entries};
+use super::simd::vectorised;
+use super::spmm;
 use super::storage::Scratch;
 use super::view::{View, ViewMut, pieces};
 use crate::{Dropout, Element, Matrix};
 
-/// How many rows a stage remembers having read. One that it has forgotten is simply read again.
-const REMEMBERED: usize = 1 << 14;
+/// The rows that a thread takes at a time, of an output or from the source.
+const PIECE_ROWS: usize = 256;
+/// A term, and its source in the list of those that are wanted.
+const TERM_BYTES: usize = 16;
 
 #[derive(Clone, Copy)]
 pub enum Holder<'a> {
@@ -37,15 +42,15 @@ impl Source<'_> {
             Holder::Buffer(pages) => pages.read_rows(rows.map(|row| offset + row * stride), columns, out),
         }
     }
-
-    fn stage_rows(&self) -> usize {
-        (stage_bytes() / rayon::current_num_threads() / (4 * self.matrix.columns)).max(16)
-    }
 }
 
-/// The size of the stages of one pool's threads together.
+/// The working space of one product: half for the rows that it has read, and half for its terms and sums.
 pub fn stage_bytes() -> usize {
     8 * memory::piece_bytes()
+}
+
+fn piece_rows(columns: usize) -> usize {
+    (stage_bytes() / (16 * rayon::current_num_threads() * columns)).clamp(1, PIECE_ROWS)
 }
 
 pub fn gather(
@@ -55,7 +60,7 @@ pub fn gather(
     dropout: Option<(Dropout, Key)>,
     scratch: &Scratch,
 ) {
-    let piece_rows = source.stage_rows().min(256);
+    let piece_rows = piece_rows(out.columns);
     pieces(out.rows, piece_rows).for_each(|piece| {
         scratch.with(piece_rows * out.columns, |stage| {
             let stage = &mut stage[..piece.len() * out.columns];
@@ -73,89 +78,121 @@ pub fn gather(
     });
 }
 
-pub fn multiply(sink: &Sink, sparse: &spmm::Rows<'_>, source: Source<'_>, read_as: Element, scratch: &Scratch) {
-    let (capacity, columns) = (source.stage_rows(), source.matrix.columns);
-    spmm::in_pieces(sink, sparse, |entries, first_row| {
-        scratch.with((capacity + 1) * columns, |values| {
-            let mut stage = Stage::new(source, read_as, values);
-            let row_entries = |row: usize| entries.offsets[row] as usize..entries.offsets[row + 1] as usize;
-            let (rows, mut row) = (entries.offsets.len() - 1, 0);
-            while row < rows {
-                let (start, mut rest) = (row, row_entries(row));
-                // A row that is longer than the stage goes in parts, each of which starts from the sum so far.
-                while rest.len() > capacity {
-                    stage.add_row(entries, rest.start..rest.start + capacity);
-                    stage.carry();
-                    rest.start += capacity;
-                }
-                stage.add_row(entries, rest);
-                row += 1;
-                while row < rows && stage.wanted.len() + row_entries(row).len() <= capacity {
-                    stage.add_row(entries, row_entries(row));
-                    row += 1;
-                }
-                stage.finish(sink, first_row + start);
-            }
-        });
+/// The output is none of the sink's other matrices.
+pub fn multiply(
+    sink: &Sink,
+    out_is_far: bool,
+    sparse: &spmm::Rows<'_>,
+    source: Source<'_>,
+    read_as: Element,
+    scratch: &Scratch,
+) {
+    let (out, step) = (sink.out, piece_rows(sink.out.columns));
+    let mut done = 0;
+    while done < out.rows {
+        // The more rows share one pass over the source, the more often a row that was read serves again.
+        let (mut block, mut bytes) = (Vec::new(), 0);
+        while done < out.rows && bytes < stage_bytes() / 2 {
+            let (first, round) = (done, (out.rows - done).min(rayon::current_num_threads() * step));
+            let listed = block.len();
+            block.par_extend(
+                pieces(round, step).map(|rows| Piece::new(sparse, out, first + rows.start..first + rows.end)),
+            );
+            bytes += block[listed..].iter().map(|piece| TERM_BYTES * piece.terms.len()).sum::<usize>();
+            bytes += if out_is_far { size_of::<f32>() * round * out.columns } else { 0 };
+            done += round;
+        }
+        add_sources(&mut block, out, source, read_as, scratch);
+        block.par_iter().for_each(|piece| piece.finish(sink));
+    }
+}
+
+fn add_sources(block: &mut [Piece], out: ViewMut, source: Source<'_>, read_as: Element, scratch: &Scratch) {
+    let distinct = block.iter().flat_map(|piece| piece.terms.chunk_by(|a, b| a.source == b.source));
+    let mut wanted: Vec<_> = distinct.map(|same| same[0].source).collect();
+    wanted.par_sort_unstable();
+    wanted.dedup();
+    let (columns, step) = (out.columns, piece_rows(out.columns));
+    let capacity = (stage_bytes() / 2 / (size_of::<f32>() * columns)).max(1);
+    scratch.with(capacity * columns, |stage| {
+        for sources in wanted.chunks(capacity) {
+            stage[..sources.len() * columns].par_chunks_mut(step * columns).zip(sources.par_chunks(step)).for_each(
+                |(rows, sources)| {
+                    source.read(sources.iter().map(|&row| row as usize), rows);
+                    if read_as == Element::Bf16 {
+                        rows.iter_mut().for_each(|value| *value = f32::from_bits(bf16::round(*value)));
+                    }
+                },
+            );
+            let rows = View::over(stage, sources.len(), columns);
+            block.par_iter_mut().for_each(|piece| piece.add(out, sources, rows));
+        }
     });
 }
 
-/// Some rows of a sparse matrix, with places in `values` for columns. Place 0 holds a long row's sum so far.
-struct Stage<'a> {
-    source: Source<'a>,
-    read_as: Element,
-    values: &'a mut [f32],
-    /// The source's rows for places 1, 2, …
-    wanted: Vec<u32>,
-    /// By hash, the index in `wanted` that a row may have.
-    seen: Vec<u32>,
-    offsets: Vec<u32>,
-    places: Vec<u32>,
-    weights: Vec<f32>,
+#[derive(Clone, Copy)]
+struct Term {
+    source: u32,
+    /// In the piece.
+    row: u32,
+    weight: f32,
 }
 
-impl<'a> Stage<'a> {
-    fn new(source: Source<'a>, read_as: Element, values: &'a mut [f32]) -> Self {
-        let (wanted, places, weights) = Default::default();
-        Self { source, read_as, values, wanted, seen: vec![0; REMEMBERED], offsets: vec![0], places, weights }
-    }
+/// Some rows of the output, which no other task has.
+struct Piece {
+    rows: Range<usize>,
+    /// By source.
+    terms: Vec<Term>,
+    added: usize,
+}
 
-    fn add_row(&mut self, entries: Entries<'_>, range: Range<usize>) {
-        self.weights.extend(&entries.weights[range.clone()]);
-        for &row in &entries.columns[range] {
-            let index = &mut self.seen[Key(row.into()).with(0).below(REMEMBERED as u64) as usize];
-            if self.wanted.get(*index as usize) != Some(&row) {
-                *index = self.wanted.len() as u32;
-                self.wanted.push(row);
+impl Piece {
+    fn new(sparse: &spmm::Rows<'_>, out: ViewMut, rows: Range<usize>) -> Self {
+        let mut terms = spmm::with_entries(sparse, rows.clone(), |entries| {
+            let mut terms = Vec::with_capacity((entries.offsets[rows.len()] - entries.offsets[0]) as usize);
+            for (ends, row) in entries.offsets.windows(2).zip(0..) {
+                let term = |entry: usize| Term { source: entries.columns[entry], row, weight: entries.weights[entry] };
+                terms.extend((ends[0] as usize..ends[1] as usize).map(term));
             }
-            self.places.push(*index + 1);
-        }
-        self.offsets.push(self.places.len() as u32);
+            terms
+        });
+        terms.sort_by_key(|term| term.source);
+        // SAFETY: these rows belong to this task.
+        rows.clone().for_each(|row| unsafe { out.row_mut(row) }.fill(0.0));
+        Self { rows, terms, added: 0 }
     }
 
-    /// Sums the one row that was added, and starts the next with that sum.
-    fn carry(&mut self) {
-        let columns = self.source.matrix.columns;
-        let mut sum = vec![0.0; columns];
-        self.finish(&Sink::plain(ViewMut::over(&mut sum, 1, columns)), 0);
-        self.values[..columns].copy_from_slice(&sum);
-        self.places.push(0);
-        self.weights.push(1.0);
+    /// Adds the terms of `sources`, the next that are wanted, which are the rows of `values`.
+    fn add(&mut self, out: ViewMut, sources: &[u32], values: View) {
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut place = 0;
+                for term in self.terms[self.added..].iter().take_while(|term| Some(&term.source) <= sources.last()) {
+                    if sources[place] != term.source {
+                        place += sources[place..].partition_point(|&source| source < term.source);
+                    }
+                    // SAFETY: these rows belong to this task.
+                    let sums = unsafe { out.row_mut(self.rows.start + term.row as usize) };
+                    sums.iter_mut().zip(values.row(place)).for_each(|(sum, value)| *sum += term.weight * value);
+                    self.added += 1;
+                }
+            },
+        );
     }
 
-    /// Sums the rows that were added into `sink`, from `first_row` on, and forgets them.
-    fn finish(&mut self, sink: &Sink, first_row: usize) {
-        let (rows, columns) = (self.wanted.len(), self.source.matrix.columns);
-        let staged = &mut self.values[columns..][..rows * columns];
-        self.source.read(self.wanted.iter().map(|&row| row as usize), staged);
-        if self.read_as == Element::Bf16 {
-            staged.iter_mut().for_each(|value| *value = f32::from_bits(bf16::round(*value)));
-        }
-        let entries = Entries { offsets: &self.offsets, columns: &self.places, weights: &self.weights };
-        spmm::multiply_rows(sink, entries, View::over(self.values, rows + 1, columns), Element::F32, first_row);
-        self.wanted.clear();
-        self.offsets.truncate(1);
-        self.places.clear();
-        self.weights.clear();
+    fn finish(&self, sink: &Sink) {
+        let mut sums = vec![0.0; sink.out.columns];
+        vectorised(
+            #[inline(always)]
+            || {
+                for row in self.rows.clone() {
+                    sums.copy_from_slice(sink.out.row(row));
+                    // SAFETY: these rows belong to this task.
+                    unsafe { sink.store(row, 0, &mut sums) };
+                }
+            },
+        );
+        sink.out.window(self.rows.clone(), 0..sink.out.columns).release();
     }
 }

@@ -47,22 +47,20 @@ thread_local! {
 
 pub fn multiply(sink: &Sink, sparse: &Rows<'_>, source: View, read_as: Element) {
     assert_eq!(sink.out.columns, source.columns, "spmm into {:?} from {source:?}", sink.out);
-    in_pieces(sink, sparse, |entries, first_row| multiply_rows(sink, entries, source, read_as, first_row));
-}
-
-/// Shares the output's rows among the threads. `work` gets the entries of some, and the number of the first.
-pub fn in_pieces(sink: &Sink, sparse: &Rows<'_>, work: impl Fn(Entries<'_>, usize) + Sync) {
     let shares = sink.out.rows.div_ceil(4 * rayon::current_num_threads());
-    let task_rows = shares.clamp(TASK_VALUES.div_ceil(8 * sink.out.columns).min(256), 256);
+    let task_rows = shares.clamp(TASK_VALUES.div_ceil(8 * source.columns).min(256), 256);
     pieces(sink.out.rows, task_rows).for_each(|rows| {
-        LISTING.with_borrow_mut(|listing| work(listing.of(sparse, rows.clone()), rows.start));
+        let first_row = rows.start;
+        with_entries(sparse, rows.clone(), |entries| {
+            dispatch(source.columns, Task { sink, entries, source, read_as, first_row })
+        });
         sink.out.window(rows, 0..sink.out.columns).release();
     });
 }
 
-/// Sums the rows of `entries` on this thread, into those of `sink` from `first_row` on.
-pub fn multiply_rows(sink: &Sink, entries: Entries<'_>, source: View, read_as: Element, first_row: usize) {
-    dispatch(source.columns, Task { sink, entries, source, read_as, first_row });
+/// Lends `work` the entries of `rows`.
+pub fn with_entries<R>(sparse: &Rows<'_>, rows: Range<usize>, work: impl FnOnce(Entries<'_>) -> R) -> R {
+    LISTING.with_borrow_mut(|listing| work(listing.of(sparse, rows)))
 }
 
 impl Listing {

@@ -76,6 +76,11 @@ enum Stored {
         own_term: Option<Matrix>,
         positions: Option<Field>,
     },
+    /// Messages and own terms, which both lie by node id.
+    AllById {
+        messages: Matrix,
+        own: Matrix,
+    },
 }
 
 struct InferenceWriter<'a> {
@@ -137,22 +142,28 @@ impl InferenceWriter<'_> {
     }
 
     /// Brings `count` rows of `source` into working space.
-    fn gather(&mut self, source: Matrix, rows: Option<Indices>, count: usize) -> Operand {
+    fn gather(&mut self, source: Matrix, rows: Option<Indices>, count: usize) -> Matrix {
         let out = Matrix::at(self.aggregated, 0, Rows::Fixed(count), source.columns);
         self.ops.push(Op::Gather { out, source, rows, dropout: None });
-        Operand::Dense(out)
+        out
     }
 
-    fn send_features(&mut self, layer: &Layer, features: Matrix, messages: Matrix) {
+    /// Fills `messages`, and `own` if there is one, for every node by its id.
+    fn multiply_features(&mut self, layer: &Layer, features: Matrix, messages: Matrix, own: Option<Matrix>) {
         if self.chunking.ranks == 1 && !features.is_far() && !messages.is_far() {
             return self.ops.push(layer.messages(messages, Operand::Dense(features)));
         }
         for chunk in self.chunks(features.rows.count(&[])) {
-            let rows = features.row_range(chunk.start, chunk.len());
-            let rows = if rows.is_far() { self.gather(rows, None, chunk.len()) } else { Operand::Dense(rows) };
-            self.ops.push(layer.messages(messages.row_range(chunk.start, chunk.len()), rows));
+            let part = |matrix: Matrix| matrix.row_range(chunk.start, chunk.len());
+            let rows = Operand::Dense(if features.is_far() {
+                self.gather(part(features), None, chunk.len())
+            } else {
+                part(features)
+            });
+            self.ops.push(layer.messages(part(messages), rows.clone()));
+            self.ops.extend(own.into_iter().flat_map(|own| layer.own_term(part(own), rows.clone()).1));
         }
-        self.share(messages);
+        own.into_iter().chain([messages]).for_each(|store| self.share(store));
     }
 
     fn targets(&self, chunk: &Range<usize>) -> Indices {
@@ -180,9 +191,14 @@ impl InferenceWriter<'_> {
             }
             FeatureSource::Resident(features) if layer.cheaper_order(everyone) == Order::MultiplyFirst => {
                 let messages = Matrix::at(messages, 0, features.rows, layer.output.columns);
-                self.send_features(layer, features, messages);
+                // Far features are read once, for both products. Near ones take the root's only where it is needed.
+                let own_by_id = own_term.filter(|_| features.is_far()).map(|own| own.with_rows(features.rows));
+                self.multiply_features(layer, features, messages, own_by_id);
+                if let Some(own) = own_by_id {
+                    return Stored::AllById { messages, own };
+                }
                 for chunk in self.chunks(if layer.has_root() { size.targets } else { 0 }) {
-                    let rows = self.gather(features, Some(self.targets(&chunk)), chunk.len());
+                    let rows = Operand::Dense(self.gather(features, Some(self.targets(&chunk)), chunk.len()));
                     self.ops.extend(layer.own_term(own.row_range(chunk.start, chunk.len()), rows).1);
                 }
                 Stored::Messages { messages, own_term, positions: None }
@@ -257,6 +273,10 @@ impl InferenceWriter<'_> {
         let ops = match input {
             Stored::Messages { messages, own_term, positions } => {
                 layer.combine(output, messages, own_term.map(part), self.graph_rows(chunk, positions))
+            }
+            Stored::AllById { messages, own } => {
+                let own_term = self.gather(own, Some(self.targets(chunk)), chunk.len());
+                layer.combine(output, messages, Some(own_term), self.graph_rows(chunk, None))
             }
             Stored::Activations(source) => {
                 let sparse = self.graph_rows(chunk, Some(self.neighbourhood.positions));

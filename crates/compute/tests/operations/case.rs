@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use half::bf16;
-use lazygnn_compute::{Backend, Buffer, Element, Frame, Matrix, Op, Precision, Rows, Slot};
+use lazygnn_compute::{Backend, Buffer, Element, Frame, Matrix, Op, Place, Precision, Rows, Slot};
 use lazygnn_graph::Key;
 use lazygnn_graph::packed::{self, BlockFields, Field, Span};
 
@@ -20,13 +20,25 @@ pub struct Case {
     pub step: u64,
     /// What each buffer starts with.
     pub buffers: HashMap<Buffer, Vec<f32>>,
+    /// Where new matrices lie.
+    pub place: Place,
     random: Key,
 }
 
 impl Case {
     pub fn new(precision: Precision, multiprocessors: usize) -> Self {
         let (ops, words, spans, buffers) = Default::default();
-        Self { precision, multiprocessors, ops, words, spans, step: 0, buffers, random: Key::new(1) }
+        Self {
+            precision,
+            multiprocessors,
+            ops,
+            words,
+            spans,
+            step: 0,
+            buffers,
+            place: Place::Near,
+            random: Key::new(1),
+        }
     }
 
     pub fn frame(&self) -> Frame<'_> {
@@ -92,7 +104,8 @@ impl Case {
 
     /// A strided view into poison.
     pub fn poisoned(&mut self, element: Element, rows: Rows, columns: usize) -> Matrix {
-        let matrix = Matrix { stride: columns + 8, ..Matrix::at(Buffer::new(element), 16, rows, columns) };
+        let matrix =
+            Matrix { stride: columns + 8, ..Matrix::at(Buffer::placed(element, self.place), 16, rows, columns) };
         self.buffers.insert(matrix.buffer, vec![POISON; matrix.end(&self.spans) + 2 * matrix.stride]);
         matrix
     }

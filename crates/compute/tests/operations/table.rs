@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use lazygnn_compute::{
-    Dropout, Element, Epilogue, Gate, Indices, Loss, LossKind, Matrix, Op, Optimiser, Product, Rows, Sparse, Update,
+    Dropout, Element, Epilogue, Gate, Indices, Loss, LossKind, Matrix, Op, Optimiser, Place, Product, Rows, Sparse,
+    Update,
 };
 use lazygnn_graph::packed::{MAX_FIELDS, Span};
 use lazygnn_graph::{Csr, Direction, NodeId, Normalisation, Operator};
@@ -33,6 +34,7 @@ pub fn table() -> Vec<Entry> {
         add!(table, gathers, rows, columns);
         add!(table, copies, rows, columns);
         add!(table, load, rows, columns);
+        add!(table, far_away, rows, columns);
         add!(table, normalise_backward, rows, columns - 3);
         add!(table, normalise, rows, columns - 3, Everything);
         add!(table, listed, rows, columns, Bare);
@@ -175,6 +177,16 @@ fn load(case: &mut Case, count: usize, columns: usize) {
         case.spans[values.0] = Span { start: case.spans[values.0].start + skip, len: words.len() - skip };
         case.ops.push(Op::Load { out, values });
     }
+}
+
+/// Sources and outputs that lie on the host for a GPU, and on disk for the CPU.
+fn far_away(case: &mut Case, count: usize, columns: usize) {
+    case.place = Place::Far;
+    gathers(case, count, columns);
+    listed(case, count, columns, Ending::Everything);
+    drawn(case, count, columns, 5, Normalisation::Row);
+    whole_rows(case, count, columns, Normalisation::NeighbourMean);
+    product(case, Product::Plain, count, 24, columns, Ending::Everything);
 }
 
 fn column_sums(case: &mut Case, count: usize, columns: usize) {

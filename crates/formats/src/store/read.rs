@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use half::bf16;
-use lazygnn_graph::memory::{release, sweep};
+use lazygnn_graph::memory::{self, Limit, release, sweep};
 use lazygnn_graph::{
     self as graph, Cells, Csr, Dataset, DenseFeatures, Direction, NodeId, Pages, RawFeatures, SparseFeatures, Split,
     check_offsets,
@@ -25,6 +25,8 @@ pub fn read(folder: &Path) -> Result<Dataset> {
     if len != manifest.bytes {
         return Err(origin.invalid(format!("is cut short or damaged: it has {len} bytes, not {}", manifest.bytes)));
     }
+    // If some of it has to stay on disk, memory does more for large samples than for a graph of any size.
+    let _frugal = (!memory::has_room(len as usize)).then(|| Limit::new(memory::limit() / 2));
     Arrays { origin: Origin::of(folder), file: file.into(), len }.dataset(manifest)
 }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use lazygnn_graph::memory::release;
+use lazygnn_graph::memory::{self, release};
 use lazygnn_graph::{column_key, listed};
 use rayon::prelude::*;
 
@@ -23,6 +23,8 @@ use crate::{OnProgress, limits};
 
 /// About how many values of an array make a chunk.
 const ARRAY_CHUNK_VALUES: usize = 1 << 18;
+/// For each chunk that is worked on at once, the memory limit has to be this much: several times what its cells take.
+const LIMIT_A_CHUNK: usize = 48 << 20;
 
 pub struct Table {
     pub origin: Origin,
@@ -156,7 +158,7 @@ impl Table {
         mut merge: impl FnMut(S) -> Result<()>,
     ) -> Result<()> {
         let (mut next, stage) = (self.chunks(wanted)?, format!("Reading {}", self.file_name()));
-        let count = 4 * rayon::current_num_threads();
+        let count = (4 * rayon::current_num_threads()).min(memory::limit().div_ceil(LIMIT_A_CHUNK)).max(1);
         let mut round = || std::iter::from_fn(|| next().transpose()).take(count).collect::<Result<Vec<_>>>();
         let mut chunks = round()?;
         while let Some(last) = chunks.last() {

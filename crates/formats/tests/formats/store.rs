@@ -1,7 +1,7 @@
 use std::fs;
 
-use lazygnn_formats::write_store;
-use lazygnn_graph::{Features, RawFeatures};
+use lazygnn_formats::{StoredAs, write_store};
+use lazygnn_graph::{Cells, Features, RawFeatures};
 
 use crate::fixture::*;
 use crate::{graphsaint, ogb, parquet, planetoid};
@@ -36,11 +36,21 @@ fn changing_the_features_in_memory_leaves_the_store_as_it_was() {
 }
 
 #[test]
+fn bf16_rounds_a_tables_numbers_and_keeps_them_finite_or_missing() {
+    let nodes = "id,label,x\n0,a,1.00390625\n1,b,\n2,a,3.4028e38\n3,b,-257\n";
+    let (data, folder) = (Folder::new().with("edges.csv", "0,1\n").with("nodes.csv", nodes).read(), Folder::new());
+    write_store(&data, folder.path(), StoredAs::Bf16, &|_, _| {}).unwrap();
+    let RawFeatures::Columns(columns) = folder.read().features else { panic!("not columns") };
+    let Cells::Numbers(values) = &columns[0].cells else { panic!("not numbers") };
+    assert!(values[0] == 1.0 && values[1].is_nan() && (3.38e38..3.4e38).contains(&values[2]) && values[3] == -256.0);
+}
+
+#[test]
 fn a_store_is_never_overwritten() {
     let data = table_sample().read();
     let folder = stored(&data);
     assert!(
-        write_store(&data, folder.path(), lazygnn_formats::StoredAs::F32, &|_, _| {})
+        write_store(&data, folder.path(), StoredAs::F32, &|_, _| {})
             .unwrap_err()
             .to_string()
             .contains("never overwritten")
@@ -60,7 +70,7 @@ fn a_cut_inconsistent_or_newer_store_is_refused() {
         changed(name, &|bytes| bytes[..bytes.len() - 1].to_vec()).assert_refused(&[name, "cut short"]);
         changed(name, &|bytes| bytes).without(name).assert_refused(&[name]);
     }
-    edited("\"lazygnn_store\":1", "\"lazygnn_store\":2").assert_refused(&["version 2", "prepare it again"]);
+    edited("\"lazygnn_store\":1", "\"lazygnn_store\":3").assert_refused(&["version 3", "prepare it again"]);
     edited("\"len\":32", "\"len\":8000000000000").assert_refused(&["damaged store"]);
     edited("\"classes\":2", "\"classes\":1").assert_refused(&["labels are inconsistent"]);
     // The first neighbour, which follows the offsets, becomes node 9 of 3.

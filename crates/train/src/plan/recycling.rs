@@ -10,7 +10,8 @@ use crate::{Options, Result};
 /// comes again at once, and when the other batches of a larger sample come between.
 const WORTH_AT_ONCE: f64 = 0.33;
 const WORTH_AFTER_OTHERS: f64 = 0.5;
-const MOST_USES: u64 = 8;
+/// Further uses only overfit the sample.
+const MOST_USES: u64 = 4;
 /// Recycling has to promise this much, since the model is rough and `off` is safe.
 const WORTHWHILE_SPEED_UP: f64 = 1.3;
 
@@ -37,13 +38,19 @@ impl Plan<'_> {
         // In a larger sample, a layer-wise or subgraph sampler finds more neighbours for each seed. Only a probe shows
         // how much longer that makes a step.
         let population = defaults::population(self.config.sampler, self.data);
-        let larger = Recycling::asked(Recycle::Period(1), options, batch_size, population);
-        self.config.recycling = larger;
-        let larger_phase = self.phase(fresh.number)?;
-        let (larger_cost, larger_fits) = (cost_of(&larger_phase), hardware.has_room(self.peak_needs(&larger_phase)));
+        let mut larger = Recycling::asked(Recycle::Period(1), options, batch_size, population);
+        let larger_cost = loop {
+            self.config.recycling = larger;
+            let phase = self.phase(fresh.number)?;
+            if options.recycle_size.is_some() || larger.size == batch_size || hardware.has_room(self.peak_needs(&phase))
+            {
+                break cost_of(&phase);
+            }
+            larger.size = (larger.size.div_ceil(batch_size) * 3 / 4).max(1) * batch_size;
+        };
         let worth = if larger.size > batch_size { WORTH_AFTER_OTHERS } else { WORTH_AT_ONCE };
         let mut choice = (best(larger_cost, worth), larger.size);
-        if options.recycle_size.is_none() && (!larger_fits || best(fresh_cost, WORTH_AT_ONCE).0 < choice.0.0) {
+        if options.recycle_size.is_none() && best(fresh_cost, WORTH_AT_ONCE).0 < choice.0.0 {
             choice = (best(fresh_cost, WORTH_AT_ONCE), batch_size);
         }
         let ((time, uses), size) = choice;

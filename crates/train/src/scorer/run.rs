@@ -124,7 +124,7 @@ impl<'a, B: Backend> Scorer<'a, B> {
                 (None, _) => {}
             }
             for (chunk, from) in shared.iter().flat_map(|&store| self.chunks(store)) {
-                let values = self.ranks.share(backend, chunk, from, Purpose::Scoring)?;
+                let values = self.fetch(backend, chunk, from)?;
                 if from != self.ranks.rank {
                     backend.write_part(chunk.buffer, chunk.offset, &values)?;
                 }
@@ -139,12 +139,20 @@ impl<'a, B: Backend> Scorer<'a, B> {
             .map(move |(rows, from)| (matrix.row_range(rows.start, rows.len()), from))
     }
 
+    /// The values of `chunk`, which rank `from` has computed.
+    fn fetch(&self, backend: &mut B, chunk: Matrix, from: usize) -> Result<Vec<f32>> {
+        let mut values =
+            if from == self.ranks.rank { backend.read(chunk)? } else { vec![0.0; chunk.end(&[]) - chunk.offset] };
+        self.ranks.broadcast(&mut values, from, Purpose::Scoring);
+        Ok(values)
+    }
+
     /// The logits, in the order of the wanted nodes.
     fn collect(&self, backend: &mut B) -> Result<Pages<f32>> {
         let (len, width) = (self.logits.end(&[]), self.logits.columns);
         let mut all = if self.logits_go_to_disk { Pages::on_disk(len)? } else { Pages::zeroed(len) };
         for (chunk, from) in self.chunks(self.logits) {
-            let values = self.ranks.share(backend, chunk, from, Purpose::Scoring)?;
+            let values = self.fetch(backend, chunk, from)?;
             let Some(places) = &self.places else {
                 all.write(chunk.offset, &values);
                 continue;

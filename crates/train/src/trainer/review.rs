@@ -199,7 +199,7 @@ impl<B: Backend> Trainer<'_, '_, B> {
         let start = Instant::now();
         self.share_weights(Purpose::Scoring)?;
         let Some(scorer) = &mut self.validation else { return Ok(()) };
-        let logits = scorer.logits(&mut self.run.backend)?;
+        let logits = self.run.traffic.scoring(|| scorer.logits(&mut self.run.backend))?;
         if !logits.are_finite() {
             self.ending = Some(Ending::Diverged);
             return Ok(());
@@ -245,8 +245,7 @@ impl<B: Backend> Trainer<'_, '_, B> {
         self.share_weights(Purpose::Scoring)?;
         let Some(weights) = self.finite_weights()? else { return Ok(()) };
         self.ranks.check_same(bytemuck::cast_slice::<_, u32>(&weights), "weights any more")?;
-        let carried = self.programs.carried.clone().into_iter().map(|matrix| self.whole(matrix, Purpose::Scoring));
-        let carried = carried.collect::<Result<_>>()?;
+        let carried = self.carried()?;
         if let Some(folder) = &mut self.run.folder {
             (self.state.metrics_bytes, self.state.stage_seconds) = (folder.metrics_bytes()?, self.run.timeline.busy());
             Checkpoint { state: self.state.clone(), weights, kept: self.kept.clone(), carried }

@@ -1,5 +1,7 @@
 //! What ranks do together in training: sum the gradients of their batches, or pass on the weights of their layers.
 
+use std::ops::Range;
+
 use lazygnn_compute::{Backend, Frame, Matrix, ProgramId};
 
 use super::{Batches, Trainer};
@@ -44,30 +46,29 @@ impl<B: Backend> Trainer<'_, '_, B> {
         Ok(())
     }
 
-    /// If the ranks own layers, gives each the others' weights.
+    /// If the ranks own layers, gives each the others' weights. Training needs only those that have a rank above them.
     pub(super) fn share_weights(&mut self, purpose: Purpose) -> Result<()> {
         if self.share.has_layers() {
-            let weights = self.whole(self.model.weight_copies()[0], purpose)?;
+            let senders = 0..self.ranks.count - usize::from(purpose == Purpose::Training);
+            let weights = self.with_parts_of(senders, self.model.weight_copies()[0], purpose)?;
             self.model.set_weights(&mut self.run.backend, &weights)?;
         }
         Ok(())
     }
 
-    /// The values of `matrix`. If the ranks own layers it is laid out as the weights are, and each part comes from
-    /// its owner.
-    pub(super) fn whole(&mut self, matrix: Matrix, purpose: Purpose) -> Result<Vec<f32>> {
-        if !self.share.has_layers() {
-            return Ok(self.run.backend.read(matrix)?);
-        }
-        let mut values = Vec::new();
-        for rank in 0..self.ranks.count {
-            let part = self.model.parameters_of(self.share.layers_of(rank));
-            values.extend(self.ranks.share(
-                &mut self.run.backend,
-                matrix.column_range(part.start, part.len()),
-                rank,
-                purpose,
-            )?);
+    /// What a checkpoint holds beside the weights. It is whole on the first rank.
+    pub(super) fn carried(&mut self) -> Result<Vec<Vec<f32>>> {
+        let senders = if self.share.has_layers() { 1..self.ranks.count } else { 0..0 };
+        let all = self.programs.carried.clone();
+        all.into_iter().map(|matrix| self.with_parts_of(senders.clone(), matrix, Purpose::Scoring)).collect()
+    }
+
+    /// The values of `matrix`. If there are `senders` it is laid out as the weights are, and their layers' parts come
+    /// from them.
+    fn with_parts_of(&mut self, senders: Range<usize>, matrix: Matrix, purpose: Purpose) -> Result<Vec<f32>> {
+        let mut values = self.run.backend.read(matrix)?;
+        for rank in senders {
+            self.ranks.broadcast(&mut values[self.model.parameters_of(self.share.layers_of(rank))], rank, purpose);
         }
         Ok(values)
     }

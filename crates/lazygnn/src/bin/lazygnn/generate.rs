@@ -33,7 +33,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     #[command(flatten)]
-    memory: crate::memory::HostMemory,
+    limits: crate::limits::Limits,
 }
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
@@ -46,7 +46,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
         classes: classes.unwrap_or(shape.classes),
         ..shape
     };
-    let dataset = arguments.memory.within(|| -> Result<_, lazygnn::Error> {
+    let dataset = arguments.limits.within(|| {
         let dataset = lazygnn::generate(&shape, seed)?;
         lazygnn::write_graphsaint(&dataset, &arguments.out)?;
         Ok(dataset)

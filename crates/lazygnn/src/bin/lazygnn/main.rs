@@ -6,7 +6,7 @@ mod evaluate;
 mod generate;
 mod info;
 mod launcher;
-mod memory;
+mod limits;
 mod predict;
 mod prepare;
 mod serve;

@@ -15,14 +15,11 @@ pub struct Arguments {
     /// A new or empty folder for the store
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Threads for reading and writing [default: all]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
-    threads: Option<u16>,
     /// `bf16` stores dense features and numeric columns in two bytes a value, with eight bits of precision
     #[arg(long, ignore_case = true, default_value = "f32")]
     precision: Precision,
     #[command(flatten)]
-    memory: crate::memory::HostMemory,
+    limits: crate::limits::Limits,
     #[command(flatten)]
     source: Source,
 }
@@ -34,7 +31,6 @@ enum Precision {
 }
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
-    rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.map_or(0, usize::from)).build_global()?;
     let style = ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}")?;
     let bar = ProgressBar::new(BAR_STEPS).with_style(style).with_finish(ProgressFinish::AndClear);
     let current = Mutex::new(String::new());
@@ -47,7 +43,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
     };
     let stored_as = if arguments.precision == Precision::Bf16 { StoredAs::Bf16 } else { StoredAs::F32 };
     let dataset =
-        arguments.memory.within(|| lazygnn::prepare_store(&arguments.source, &arguments.out, stored_as, &show))?;
+        arguments.limits.within(|| lazygnn::prepare_store(&arguments.source, &arguments.out, stored_as, &show))?;
     drop(bar);
     dataset.notes.iter().for_each(|note| tracing::info!("{note}"));
     let (nodes, edges) = (dataset.graph.nodes(), dataset.graph.entries() / if dataset.directed { 1 } else { 2 });

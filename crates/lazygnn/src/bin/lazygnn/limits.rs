@@ -1,4 +1,4 @@
-//! `--host-memory` for the commands that only convert data.
+//! `--threads` and `--host-memory` for the commands that only convert data.
 
 use lazygnn::graph::memory::Limit;
 use lazygnn::options::Bytes;
@@ -7,7 +7,10 @@ use lazygnn::options::Bytes;
 const LEAST_BYTES: usize = 32 << 20;
 
 #[derive(clap::Args)]
-pub struct HostMemory {
+pub struct Limits {
+    /// Threads for reading and writing [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
     /// The most memory for the process, such as 8GiB; what does not fit goes through a scratch file in TMPDIR
     #[arg(long, value_name = "SIZE", value_parser = parse)]
     host_memory: Option<Bytes>,
@@ -22,17 +25,18 @@ fn parse(text: &str) -> Result<Bytes, String> {
     }
 }
 
-impl HostMemory {
-    /// Does `work` under the limit. Unlike training it has no plan, so it can only say afterwards if it went over.
-    pub fn within<T>(&self, work: impl FnOnce() -> T) -> T {
+impl Limits {
+    /// Does `work` under the limits. Unlike training it has no plan, so it can only say afterwards if it went over.
+    pub fn within<T>(&self, work: impl FnOnce() -> Result<T, lazygnn::Error>) -> anyhow::Result<T> {
+        rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from)).build_global()?;
         let _limit = self.host_memory.map(|bytes| Limit::new(bytes.0));
-        let (outcome, peak) = (work(), Bytes((lazygnn_train::peak_host_mb() * f64::from(1 << 20)) as usize));
+        let (outcome, peak) = (work()?, Bytes((lazygnn_train::peak_host_mb() * f64::from(1 << 20)) as usize));
         if self.host_memory.is_some_and(|limit| peak.0 > limit.0) {
             tracing::warn!(
                 "This took {}, above --host-memory: ids, text and what else grows with the nodes stay in memory",
                 peak.readable()
             );
         }
-        outcome
+        Ok(outcome)
     }
 }
