@@ -57,6 +57,9 @@ fn a_store_three_times_the_limit_is_made_trained_on_and_predicted_inside_it() {
         assert!(on_disk.number("store_read_mb") > 0.0 && in_memory.number("store_read_mb") == 0.0);
     }
 
+    within(&scratch, LIMIT, "train store --steps 2 --eval-every 0 --device cpu --out usual");
+    assert!(Run::at(scratch.path("usual")).config()["batch_size"].as_integer() < Some(512));
+
     within(&scratch, LIMIT, "predict sage --device cpu --out on-disk.csv");
     scratch.succeed("predict sage --device cpu --out in-memory.csv");
     assert_close(

@@ -117,7 +117,7 @@ impl Hardware {
             }
         };
 
-        ranks.check_same(info.is_some(), "kind of device: one has a usable GPU, and the other has not")?;
+        ranks.check_same(|| info.is_some(), "kind of device: one has a usable GPU, and the other has not")?;
         let mut budget = Needs::on_host(ranks.least(memory::limit()));
         if let Some(info) = &mut info {
             info.multiprocessors = ranks.least(info.multiprocessors);

@@ -132,9 +132,9 @@ impl Ranks {
     }
 
     /// Fails on every rank unless all have the same `value`. `what` completes "the ranks do not have the same".
-    pub(crate) fn check_same(&self, value: impl Hash, what: &str) -> Result<()> {
+    pub(crate) fn check_same<T: Hash>(&self, value: impl FnOnce() -> T, what: &str) -> Result<()> {
         if self.count > 1 {
-            let all = self.gather(hash(value));
+            let all = self.gather(hash(value()));
             let other = all.iter().position(|&other| other != all[0]);
             require!(other.is_none(), "ranks 0 and {} do not have the same {what}", other.unwrap_or(0));
         }

@@ -37,7 +37,7 @@ pub fn train<E: From<Error>>(
     let _limit = options.hardware.limit_memory();
     let hardware = Hardware::choose(&options.hardware)?;
     let data = load(options)?;
-    hardware.ranks.check_same(fingerprint(&data.0), "data")?;
+    hardware.ranks.check_same(|| fingerprint(&data.0), "data")?;
     let (plan, last_phase) = Plan::new(options, &data.0, &hardware)?;
     Ok(hardware.run(Run { options, plan, last_phase, began, observer })?)
 }
@@ -63,8 +63,8 @@ impl OnBackend for Run<'_> {
             position = Checkpoint::read(&checkpoint, &position)?;
             tracing::info!("Resuming after step {}", position.state.earlier_steps + position.state.step);
         }
-        ranks.check_same((position.state.phase, position.state.step), "checkpoint; all must see the run folder")?;
-        ranks.check_same(format!("{:?}", Config { source: Source::default(), ..config.clone() }), "options")?;
+        ranks.check_same(|| (position.state.phase, position.state.step), "checkpoint; all must see the run folder")?;
+        ranks.check_same(|| format!("{:?}", Config { source: Source::default(), ..config.clone() }), "options")?;
         folder.as_mut().map_or(Ok(()), |folder| folder.begin(config, position.state.metrics_bytes))?;
         let (timeline, traffic) = (&Timeline::new(began, position.state.stage_seconds), &Traffic::start());
         let [sample_work, step_work] = last_phase.training.work;

@@ -204,7 +204,9 @@ impl TrainedModel {
             .ok_or_else(|| Error::Invalid("a model of one layer has no hidden layer to give as embeddings".into()))?;
         require!(!nodes.is_empty(), "no nodes were asked for");
 
-        hardware.ranks.check_same((fingerprint(data), bytemuck::cast_slice::<_, u32>(&weights)), "data and model")?;
+        hardware
+            .ranks
+            .check_same(|| (fingerprint(data), bytemuck::cast_slice::<_, u32>(&weights)), "data and model")?;
 
         let (mut scoring, mut needs) = (Scoring::new(data, network.normalisation(), &hardware), Needs::default());
         for &place in hardware.places_for(data, options.features_on) {

@@ -16,8 +16,13 @@ use crate::{Error, Options, Result};
 const FULL_BATCH_ENTRY_BYTES: usize = 12;
 
 impl<'a> Plan<'a> {
-    /// Gives the last phase. `chooses_recycling` stands for `--recycle auto`.
-    pub(super) fn fit(&mut self, options: &Options, chooses_recycling: bool) -> Result<Phase<'a>> {
+    /// Gives the last phase, or else what the smallest arrangement needs. `chooses_recycling` stands for
+    /// `--recycle auto`.
+    pub(super) fn fit(
+        &mut self,
+        options: &Options,
+        chooses_recycling: bool,
+    ) -> Result<std::result::Result<Phase<'a>, Needs>> {
         let (hardware, data, last) = (self.hardware, self.data, self.config.phases() - 1);
         let (asked, is_full) = (self.config.recycling, self.config.sampler == SamplerKind::Full);
         let places = hardware.places_for(data, options.hardware.features_on);
@@ -38,20 +43,28 @@ impl<'a> Plan<'a> {
                 for (recycling, phase) in candidates {
                     (self.config.recycling, needs) = (recycling, self.peak_needs(&phase));
                     if hardware.has_room(needs) {
-                        return self.with_hot_rows(phase, needs);
+                        return self.with_hot_rows(phase, needs).map(Ok);
                     }
                 }
             }
         }
-        let (shortage, option) = hardware.shortage(needs);
+        Ok(Err(needs))
+    }
+
+    pub(super) fn refusal(&self, options: &Options, needs: Needs) -> Error {
+        let (shortage, option) = self.hardware.shortage(needs);
+        let is_full = self.config.sampler == SamplerKind::Full;
         let smaller = if is_full {
             "--sampler neighbor, a smaller --hidden"
         } else {
             "a smaller --batch-size, --recycle-size or --hidden"
         };
-        let elsewhere =
-            if option == "--device-memory" && places == [FeaturesOn::Device] { "--features-on host, " } else { "" };
-        Err(Error::Invalid(format!("this run {shortage}; try {elsewhere}{smaller}, or a larger {option}")))
+        let elsewhere = if self.hardware.gpu.is_some() && options.hardware.features_on == Some(FeaturesOn::Device) {
+            "--features-on host, "
+        } else {
+            ""
+        };
+        Error::Invalid(format!("this run {shortage}; try {elsewhere}{smaller}, or a larger {option}"))
     }
 
     /// Where the stores of the layer-wise methods lie, and how many batches are on their way at once.

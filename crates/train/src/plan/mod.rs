@@ -26,6 +26,8 @@ use crate::schedule::Recycling;
 use crate::scorer::Scoring;
 use crate::{Options, Result};
 
+const LEAST_DEFAULT_BATCH: usize = 64;
+
 pub struct Plan<'a> {
     pub config: Config,
     pub data: &'a Data,
@@ -46,6 +48,16 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// The plan, and its last phase: the largest, from which the rest is settled.
     pub fn new(options: &Options, data: &'a Data, hardware: &'a Hardware) -> Result<(Self, Phase<'a>)> {
+        Self::with(options, options.batch_size.is_none(), data, hardware)
+    }
+
+    /// `is_batch_open` says that the user has not chosen the batch size.
+    fn with(
+        options: &Options,
+        is_batch_open: bool,
+        data: &'a Data,
+        hardware: &'a Hardware,
+    ) -> Result<(Self, Phase<'a>)> {
         let mut config = defaults::resolve(options, data, hardware);
         let share = Share::new(&config, hardware.ranks)?;
         let recycle = options.recycle.filter(|_| config.sampler != SamplerKind::Full).unwrap_or(Recycle::Auto);
@@ -74,7 +86,15 @@ impl<'a> Plan<'a> {
             Self { config, data, model, scoring, share, hardware, train_operator, parts, hot, stores, slots };
         // A lazy update already keeps each sample for many steps.
         let may_recycle = plan.config.sampler != SamplerKind::Full && plan.config.lazy_update.unwrap_or(1) == 1;
-        let last = plan.fit(options, recycle == Recycle::Auto && may_recycle)?;
+        let last = match plan.fit(options, recycle == Recycle::Auto && may_recycle)? {
+            Ok(last) => last,
+            Err(_) if is_batch_open && plan.may_halve_batch() => {
+                let (sampler, batch_size) = (Some(plan.config.sampler), Some(plan.config.batch_size / 2));
+                drop(plan);
+                return Self::with(&Options { sampler, batch_size, ..options.clone() }, true, data, hardware);
+            }
+            Err(needs) => return Err(plan.refusal(options, needs)),
+        };
 
         let machine = Machine::of(hardware);
         let interval = last.validation.as_ref().map(|validation| {
@@ -86,6 +106,12 @@ impl<'a> Plan<'a> {
         plan.config.patience = defaults::patience(options, &plan.config);
         plan.describe(&last);
         Ok((plan, last))
+    }
+
+    /// On the CPU the default batch gives way to the memory limit.
+    fn may_halve_batch(&self) -> bool {
+        let Config { sampler, batch_size, .. } = self.config;
+        self.hardware.gpu.is_none() && sampler != SamplerKind::Full && batch_size >= 2 * LEAST_DEFAULT_BATCH
     }
 
     fn describe(&self, last: &Phase<'_>) {

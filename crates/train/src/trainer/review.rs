@@ -244,7 +244,7 @@ impl<B: Backend> Trainer<'_, '_, B> {
     fn save(&mut self) -> Result<()> {
         self.share_weights(Purpose::Scoring)?;
         let Some(weights) = self.finite_weights()? else { return Ok(()) };
-        self.ranks.check_same(bytemuck::cast_slice::<_, u32>(&weights), "weights any more")?;
+        self.ranks.check_same(|| bytemuck::cast_slice::<_, u32>(&weights), "weights any more")?;
         let carried = self.carried()?;
         if let Some(folder) = &mut self.run.folder {
             (self.state.metrics_bytes, self.state.stage_seconds) = (folder.metrics_bytes()?, self.run.timeline.busy());
