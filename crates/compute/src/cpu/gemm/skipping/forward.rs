@@ -75,28 +75,25 @@ impl Task<'_> {
         let Block { sink, left, ref rows, .. } = self.block;
         let partials = self.partials[..rows.len() * right.columns].as_mut_ptr().cast::<[S::f32s; VECTORS]>();
         for (first, masks) in (0..left.depth).step_by(SLAB).zip(self.masks.chunks_exact(rows.len())) {
-            let (panel, is_last) = (right.address(first, 0), first + SLAB >= left.depth);
+            let panel = right.address(first, 0);
             for (row, &mask) in masks.iter().enumerate() {
                 ahead.advance();
                 let values = left.view.address(row, first);
                 // SAFETY: a mask has bits only for the row's values, and the panel has a row for each of those. There
-                // are partial sums for each row, and this part of the output belongs to this task.
+                // are partial sums for each row.
                 unsafe {
-                    let mut sums = [simd.splat_f32s(0.0); VECTORS];
-                    if first > 0 {
-                        sums = partials.add(row).read_unaligned();
-                    }
-                    if is_last {
-                        sink.prepare(rows.start + row + 1, column, right.columns);
-                    }
+                    let mut sums =
+                        if first == 0 { [simd.splat_f32s(0.0); VECTORS] } else { partials.add(row).read_unaligned() };
                     add_rows(simd, &mut sums, mask, panel, right.stride, |place| *values.add(place));
-                    if is_last {
-                        sink.store(rows.start + row, column, bytemuck::cast_slice_mut(&mut { sums }));
-                    } else {
-                        partials.add(row).write_unaligned(sums);
-                    }
+                    partials.add(row).write_unaligned(sums);
                 }
             }
+        }
+        // Apart from the loop above, whose end is never predicted, the rows' epilogues overlap.
+        for (row, index) in rows.clone().zip(0..) {
+            sink.prepare(row + 8, column, right.columns);
+            // SAFETY: as above, and this part of the output belongs to this task.
+            unsafe { sink.store(row, column, bytemuck::cast_slice_mut(&mut partials.add(index).read_unaligned())) };
         }
     }
 }
