@@ -2,9 +2,11 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +27,16 @@ def output(command: Sequence[object]) -> str:
     return result.stdout
 
 
+def measure(command: Sequence[object]) -> tuple[float, float]:
+    """Seconds, and the peak resident memory in MiB."""
+    began, words = time.perf_counter(), [str(word) for word in command]
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"failed: {' '.join(words)}")
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
@@ -37,6 +49,7 @@ class Bench:
     data: Path | None
     device: str
     precision: str
+    launcher: tuple[str, ...] = ()
 
     @staticmethod
     def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,8 +82,7 @@ class Bench:
         """The run's summary, with its `metrics` and the milliseconds of a step."""
         with tempfile.TemporaryDirectory() as run:
             hardware = ["--device", self.device, "--precision", self.precision]
-            summary = json.loads(
-                output([self.lazygnn, "train", data, *options.split(), *hardware, "--json", "--out", run])
-            )
+            command = [*self.launcher, self.lazygnn, "train", data, *options.split(), *hardware]
+            summary = json.loads(output([*command, "--json", "--out", run]))
             metrics = [json.loads(line) for line in (Path(run) / "metrics.jsonl").read_text().splitlines()]
         return {**summary, "metrics": metrics, "ms": 1e3 * summary["train_seconds"] / summary["steps"]}

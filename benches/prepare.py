@@ -8,16 +8,14 @@ reported. The two matrices are then compared entry by entry.
 
 import argparse
 import json
-import os
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from harness import measure
 
 BLOCK_EDGES = 5_000_000
 CLASSES = 40
@@ -48,16 +46,6 @@ def build_with_scipy(folder: Path) -> scipy.sparse.csr_array:
     one_way = scipy.sparse.csr_array((sources != targets, (sources, targets)), shape=(nodes, nodes))
     del edges, sources, targets
     return scipy.sparse.csr_array(one_way + one_way.T)
-
-
-def measure(command: list[str]) -> tuple[float, float]:
-    """Seconds, and the peak resident memory in MiB."""
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"failed: {' '.join(command)}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
 def matches(store: Path, matrix: scipy.sparse.csr_array) -> bool:

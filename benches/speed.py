@@ -202,20 +202,21 @@ class Speed:
         graph = self.bench.graph("reddit")
         common = "--model gcn --layers 5 --hidden 256 --eval-every 0"
         lazy = f"{common} --method decoupled --lazy-update 50 --steps 50"
-        runs = {
-            "joint": self.bench.train(graph, f"{common} --sampler full --steps 8"),
-            "decoupled": self.bench.train(graph, lazy),
-        }
-        memory = "--host-memory" if self.bench.device == "cpu" else "--device-memory"
-        runs["decoupled, in turns"] = self.bench.train(
-            graph, f"{lazy} {memory} {int(runs['decoupled']['working_mb'])}MiB"
-        )
+        joint = f"{common} --sampler full --steps 50"
+        pairs = [(self.bench.train(graph, joint), self.bench.train(graph, lazy)) for _ in range(self.args.pairs)]
+        pairs.sort(key=lambda pair: pair[0]["ms"] / pair[1]["ms"])
+        leads = ", ".join(f"{pair[0]['ms'] / pair[1]['ms']:.2f}" for pair in pairs)
+        runs = dict(zip(("joint", "decoupled"), pairs[len(pairs) // 2], strict=True))
+        # A little too small for the layers to run side by side.
+        memory, need = ("host", "planned_host_mb") if self.bench.device == "cpu" else ("device", "peak_device_mb")
+        limit = int(runs["decoupled"][need] - 0.1 * runs["decoupled"]["working_mb"])
+        runs["decoupled, in turns"] = self.bench.train(graph, f"{lazy} --{memory}-memory {limit}MiB")
         runs["layerwise, mean of the layers"] = self.bench.train(graph, f"{common} --method layerwise --steps 20")
         rows = [
             [name, f"{run['ms']:.4g}", f"{run['ms'] / self.floor_ms(run):.2f}", f"{run['working_mb']:.0f}"]
             for name, run in runs.items()
         ]
-        return markdown(["Method", "ms a step", "Over the floor", "Working MiB"], rows)
+        return markdown(["Method", "ms a step", "Over the floor", "Working MiB"], rows) + f"\nLeads: {leads}\n"
 
 
 def main() -> None:
@@ -240,6 +241,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, help="these workloads alone")
     parser.add_argument("--steps", type=int, default=20, help="use 1000 or more on a GPU")
     parser.add_argument("--peer-steps", type=int, default=20)
+    parser.add_argument("--pairs", type=int, default=3, help="how often `methods` times joint and decoupled in turn")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--micro", type=Path, help="the built `micro` benchmark, for a machine without cargo")
     parser.add_argument("--options", default="", help="more options for `targets`, such as '--sampler-threads 2'")

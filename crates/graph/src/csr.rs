@@ -143,7 +143,8 @@ pub(crate) fn split_rows<'a, T>(
     mut entries: &'a mut [T],
     parts: usize,
 ) -> Vec<(Range<usize>, &'a mut [T])> {
-    let (nodes, parts) = (offsets.len() - 1, parts.max(size_of_val(entries) / (memory::limit() / 64).max(1 << 16)));
+    let most_bytes = (memory::limit() / 32 / rayon::current_num_threads()).max(1 << 16);
+    let (nodes, parts) = (offsets.len() - 1, parts.max(size_of_val(entries) / most_bytes));
     let share = offsets[nodes] / parts as u64 + 1;
     let boundary = |part: usize| offsets[..nodes].partition_point(|&start| start < part as u64 * share);
     let cut = |part| {

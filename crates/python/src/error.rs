@@ -17,7 +17,7 @@ pub fn exception(error: impl Into<Error>) -> PyErr {
         {
             io::Error::new(cause.kind(), message).into()
         }
-        Error::Data(DataError::Memory { .. }) => PyMemoryError::new_err(message),
+        Error::Data(DataError::Memory { .. } | DataError::NoRoom(_)) => PyMemoryError::new_err(message),
         Error::Data(DataError::Download { .. }) => PyConnectionError::new_err(message),
         _ if error.is_bad_input() => PyValueError::new_err(message),
         _ => PyRuntimeError::new_err(message),

@@ -50,9 +50,10 @@ impl Model {
         data: Option<&Bound<'_, PyAny>>,
         keywords: &str,
     ) -> PyResult<NodeRows<'py>> {
-        let (input, rows) =
-            self.infer(py, data, keywords, |input, hardware| self.trained.probabilities(input, None, hardware))?;
-        node_rows(py, &input, &rows)
+        node_rows(
+            py,
+            self.infer(py, data, keywords, |input, hardware| self.trained.probabilities(input, None, hardware))?,
+        )
     }
 
     fn embeddings<'py>(
@@ -61,9 +62,7 @@ impl Model {
         data: Option<&Bound<'_, PyAny>>,
         keywords: &str,
     ) -> PyResult<NodeRows<'py>> {
-        let (input, rows) =
-            self.infer(py, data, keywords, |input, hardware| self.trained.embeddings(input, None, hardware))?;
-        node_rows(py, &input, &rows)
+        node_rows(py, self.infer(py, data, keywords, |input, hardware| self.trained.embeddings(input, None, hardware))?)
     }
 
     fn evaluate(&self, py: Python<'_>, data: Option<&Bound<'_, PyAny>>, keywords: &str) -> PyResult<String> {
@@ -101,7 +100,7 @@ pub fn open_data(in_memory: Option<&InMemory>, source: &Source) -> Result<Datase
     in_memory.map_or_else(|| lazygnn::open(source), |data| lazygnn::open_in_memory(data, source))
 }
 
-fn node_rows<'py>(py: Python<'py>, input: &Input, rows: &Rows) -> PyResult<NodeRows<'py>> {
+fn node_rows(py: Python<'_>, (input, rows): (Input, Rows)) -> PyResult<NodeRows<'_>> {
     let bytes = PyByteArray::new_with(py, input.nodes() * rows.width * size_of::<f32>(), |bytes| {
         for (out, row) in bytes.as_chunks_mut().0.chunks_mut(rows.width).zip(rows.values.chunks(rows.stride)) {
             out.iter_mut().zip(row).for_each(|(slot, value)| *slot = value.to_ne_bytes());

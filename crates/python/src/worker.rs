@@ -41,7 +41,7 @@ pub fn run<T: Send>(
     work: impl FnOnce(Caller<'_>) -> Result<T, lazygnn::Error> + Send,
 ) -> PyResult<T> {
     hardware.check().map_err(exception)?;
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(hardware.threads.unwrap_or(0)).build();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(hardware.threads()).build();
     let pool = pool.map_err(|cause| PyRuntimeError::new_err(format!("cannot start threads: {cause}")))?;
     let attend = |py: Python<'_>, report: Option<Progress>| {
         if let Some((callback, Progress { step, steps, seconds, loss, val_f1 })) = on_progress.zip(report) {

@@ -92,7 +92,7 @@ impl Hardware {
     pub fn choose(options: &HardwareOptions) -> Result<Self> {
         // All ranks plan for the least that any has, so that they come to the same plan.
         let ranks = Ranks::get();
-        let threads = ranks.least(options.threads.unwrap_or_else(|| ranks.cores()));
+        let threads = ranks.least(options.threads());
         let on_cpu = format!("the CPU ({threads} threads, {})", instruction_set());
         let asked = options.device.unwrap_or(Device::Auto);
         let first = if let Device::Cuda(ordinal) = asked { ordinal } else { 0 };

@@ -5,10 +5,12 @@ use std::ops::Add;
 use lazygnn_compute::cpu::stage_bytes;
 use lazygnn_compute::cuda::PinnedSlot;
 use lazygnn_compute::{Footprint, Place};
+use lazygnn_graph::memory;
 
+use crate::Ranks;
 use crate::data::Data;
 use crate::hardware::Hardware;
-use crate::options::Bytes;
+use crate::options::{Bytes, HardwareOptions};
 
 const MIB: usize = 1 << 20;
 /// The program itself, and what its allocator keeps; and beside a GPU the driver and NVRTC.
@@ -36,6 +38,14 @@ impl Add for Needs {
 impl Needs {
     pub fn on_host(host: usize) -> Self {
         Self { device: 0, host }
+    }
+}
+
+impl HardwareOptions {
+    /// As many as were asked for, or else this rank's cores, as far as a quarter of the memory limit allows.
+    pub fn threads(&self) -> usize {
+        let limit = self.host_memory.map_or(usize::MAX, |bytes| bytes.0).min(memory::limit());
+        self.threads.unwrap_or_else(|| Ranks::get().cores().min(limit.div_ceil(4 * THREAD_BYTES)).max(1))
     }
 }
 

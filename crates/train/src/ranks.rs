@@ -83,7 +83,7 @@ impl Ranks {
     }
 
     /// This rank's share of the cores that it may use.
-    pub fn cores(&self) -> usize {
+    pub(crate) fn cores(&self) -> usize {
         (std::thread::available_parallelism().map_or(1, usize::from) / self.sharing_cores).max(1)
     }
 

@@ -99,7 +99,7 @@ pub fn multiply(
                 pieces(round, step).map(|rows| Piece::new(sparse, out, first + rows.start..first + rows.end)),
             );
             bytes += block[listed..].iter().map(|piece| TERM_BYTES * piece.terms.len()).sum::<usize>();
-            bytes += if out_is_far { size_of::<f32>() * round * out.columns } else { 0 };
+            bytes += if out_is_far { size_of::<f32>() * round * out.stride } else { 0 };
             done += round;
         }
         add_sources(&mut block, out, source, read_as, scratch);

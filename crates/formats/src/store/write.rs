@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::{NoUninit, cast_slice};
 use half::bf16;
-use lazygnn_graph::memory::{piece_bytes, release, sweep};
+use lazygnn_graph::memory::{release, sweep};
 use lazygnn_graph::{self as graph, Cells, Csr, Dataset, DenseFeatures, RawFeatures};
 use rayon::prelude::*;
 
@@ -17,6 +17,8 @@ use super::*;
 use crate::OnProgress;
 use crate::atomic::write_folder;
 use crate::error::Result;
+
+const PIECE_BYTES: usize = 2 << 20;
 
 /// The form of dense features, and of a table's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +96,7 @@ impl<'a> Layout<'a> {
     }
 
     fn add<T: NoUninit>(&mut self, values: &'a [T]) -> Span {
-        self.add_pieces(cast_slice(values).chunks(piece_bytes()).map(|bytes| (Piece::Bytes(bytes), bytes.len())))
+        self.add_pieces(cast_slice(values).chunks(PIECE_BYTES).map(|bytes| (Piece::Bytes(bytes), bytes.len())))
     }
 
     fn manifest(&mut self, dataset: &'a Dataset) -> Manifest {
@@ -156,7 +158,7 @@ impl<'a> Layout<'a> {
     fn column(&mut self, column: &'a graph::Column) -> Column {
         let (cells, categories) = match &column.cells {
             Cells::Numbers(values) if self.stored_as == StoredAs::Bf16 => {
-                let pieces = values.chunks(piece_bytes() / size_of::<f64>());
+                let pieces = values.chunks(PIECE_BYTES / size_of::<f64>());
                 (self.add_pieces(pieces.map(|values| (Piece::Rounded(values), 2 * values.len()))), None)
             }
             Cells::Numbers(values) => (self.add(values), None),

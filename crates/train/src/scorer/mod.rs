@@ -69,6 +69,8 @@ impl<'a> Scoring<'a> {
         let lists =
             2 * self.data.graph.nodes() + self.data.features.sparse().map_or(0, |sparse| 2 * sparse.values.len());
         let working = self.hardware.near_needs(2 * self.chunk_bytes + 6 * model.parameter_count());
-        self.needs_with(Footprint::default()) + working + self.hardware.slot_needs(1, lists)
+        // A GPU keeps the graph beside its features.
+        let operators = Vec::from_iter(self.features.map(|features| (self.operator.clone(), features.buffer.place)));
+        self.needs_with(Footprint { operators, ..Footprint::default() }) + working + self.hardware.slot_needs(1, lists)
     }
 }

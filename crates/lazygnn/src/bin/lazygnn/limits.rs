@@ -1,7 +1,6 @@
 //! `--threads` and `--host-memory` for the commands that only convert data.
 
-use lazygnn::graph::memory::Limit;
-use lazygnn::options::Bytes;
+use lazygnn::options::{Bytes, HardwareOptions};
 
 /// The program and its buffers for reading take nearly this much.
 const LEAST_BYTES: usize = 32 << 20;
@@ -9,8 +8,8 @@ const LEAST_BYTES: usize = 32 << 20;
 #[derive(clap::Args)]
 pub struct Limits {
     /// Threads for reading and writing [default: all]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
-    threads: Option<u16>,
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
     /// The most memory for the process, such as 8GiB; what does not fit goes through a scratch file in TMPDIR
     #[arg(long, value_name = "SIZE", value_parser = parse)]
     host_memory: Option<Bytes>,
@@ -28,8 +27,10 @@ fn parse(text: &str) -> Result<Bytes, String> {
 impl Limits {
     /// Does `work` under the limits. Unlike training it has no plan, so it can only say afterwards if it went over.
     pub fn within<T>(&self, work: impl FnOnce() -> Result<T, lazygnn::Error>) -> anyhow::Result<T> {
-        rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from)).build_global()?;
-        let _limit = self.host_memory.map(|bytes| Limit::new(bytes.0));
+        let hardware =
+            HardwareOptions { threads: self.threads, host_memory: self.host_memory, ..HardwareOptions::default() };
+        crate::limit_threads(&hardware)?;
+        let _limit = hardware.limit_memory();
         let (outcome, peak) = (work()?, Bytes((lazygnn_train::peak_host_mb() * f64::from(1 << 20)) as usize));
         if self.host_memory.is_some_and(|limit| peak.0 > limit.0) {
             tracing::warn!(

@@ -112,7 +112,5 @@ fn run(command: Command, signals: &signals::Signals) -> anyhow::Result<()> {
 /// Keeps loading and scoring within `--threads` too.
 fn limit_threads(hardware: &lazygnn::options::HardwareOptions) -> anyhow::Result<()> {
     hardware.check().map_err(lazygnn::Error::from)?;
-    Ok(rayon::ThreadPoolBuilder::new()
-        .num_threads(hardware.threads.unwrap_or_else(|| Ranks::get().cores()))
-        .build_global()?)
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(hardware.threads()).build_global()?)
 }

@@ -65,10 +65,10 @@ impl Task<'_> {
             // In halves, whose bits fill lanes as wide as the values.
             let mut halves = [[0u32; LINE]; 2];
             for (half, found) in halves.iter_mut().enumerate() {
-                for row in 32 * half..sparse.rows.min(32 * (half + 1)) {
-                    tile[row] = sparse.row(row).as_chunks().0[line];
+                for (row, kept) in (32 * half..sparse.rows).zip(&mut tile[32 * half..][..32]) {
+                    *kept = sparse.row(row).as_chunks().0[line];
                     let bit = simd.splat_u32s(1 << (row % 32));
-                    for (found, &values) in S::as_mut_simd_u32s(found).0.iter_mut().zip(S::as_simd_f32s(&tile[row]).0) {
+                    for (found, &values) in S::as_mut_simd_u32s(found).0.iter_mut().zip(S::as_simd_f32s(kept).0) {
                         let is_zero = simd.equal_f32s(values, simd.splat_f32s(0.0));
                         *found = simd.select_u32s(is_zero, *found, simd.or_u32s(*found, bit));
                     }
@@ -110,9 +110,9 @@ impl Task<'_> {
             // SAFETY: the panel has a row of `VECTORS` vectors for each bit of a mask, and so has `out`.
             unsafe {
                 add_rows(simd, &mut sums, mask, panel, width, value);
-                for vector in 0..VECTORS {
+                for (vector, sum) in sums.into_iter().enumerate() {
                     let out = out.cast::<S::f32s>().add(vector);
-                    out.write_unaligned(simd.add_f32s(out.read_unaligned(), sums[vector]));
+                    out.write_unaligned(simd.add_f32s(out.read_unaligned(), sum));
                 }
             }
         }

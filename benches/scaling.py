@@ -1,0 +1,113 @@
+"""Measure each tier of scaling: past the device, past the host's memory, and on two ranks. Prints Markdown.
+
+`ranks` and `layers` need a lazygnn built with `--features mpi`, and `device` needs a GPU. See docs/scaling.md.
+"""
+
+import argparse
+import dataclasses
+import os
+import statistics
+import tempfile
+from pathlib import Path
+
+from harness import Bench, Record, markdown, measure
+from speed import WORKLOADS, flags
+
+MIB = 1 << 20
+RANK_STEPS = {"reddit-neighbor": 20, "reddit-ladies": 200, "products-neighbor": 15}
+DECOUPLED = "--model gcn --layers 4 --hidden 256 --threads 1 --eval-every 0"
+
+
+def third_of(store: Path) -> int:
+    """In MiB."""
+    return (store / "arrays.bin").stat().st_size // 3 // MIB
+
+
+class Scaling:
+    def __init__(self, bench: Bench, folder: Path) -> None:
+        self.bench, self.folder = bench, folder
+
+    def store(self, graph: str, precision: str = "f32") -> Path:
+        store = self.folder / f"{graph}-{precision}"
+        if not store.exists():
+            measure([self.bench.lazygnn, "prepare", self.bench.graph(graph), "--precision", precision, "--out", store])
+        return store
+
+    def on_ranks(self, count: int) -> Bench:
+        as_root = ("--allow-run-as-root",) if os.geteuid() == 0 else ()
+        return dataclasses.replace(self.bench, launcher=("mpirun", "-n", str(count), "--bind-to", "core", *as_root))
+
+    def device(self) -> str:
+        rows = []
+        for name in ("reddit-neighbor", "reddit-ladies", "products-neighbor"):
+            store, options = (
+                self.store(WORKLOADS[name]["graph"]),
+                f"{flags(name)} --recycle off --eval-every 0 --steps 200",
+            )
+            for limit in ("", "--features-on host --device-memory 512MiB"):
+                run = self.bench.train(store, f"{options} {limit}")
+                per_step = f"{run['batches_mb'] / run['steps']:.3g}"
+                rows.append([f"`{name}`", limit, per_step, f"{run['ms']:.3g}", f"{run['peak_device_mb']:.0f}"])
+        return markdown(["Workload", "Options", "MiB a step", "ms a step", "Peak MiB on the GPU"], rows)
+
+    def host(self) -> str:
+        rows = []
+        for graph, precision in (("reddit", "f32"), ("reddit", "bf16"), ("products", "f32")):
+            store, run = self.store(graph, precision), self.folder / f"run-{graph}-{precision}"
+            commands: list[list[object]] = [
+                ["prepare", self.bench.graph(graph), "--precision", precision, "--out", f"{store}-bounded"],
+                ["train", store, "--steps", 100, "--eval-every", 100, "--out", run],
+                ["predict", run, "--out", self.folder / "labels.npy"],
+            ]
+            limit = third_of(store)
+            taken = [measure([self.bench.lazygnn, *words, "--host-memory", f"{limit}MiB"]) for words in commands]
+            rows.append([f"`{graph}`, {precision}", limit, *(f"{peak:.0f} in {time:.3g} s" for time, peak in taken)])
+        return markdown(["Store", "Limit, MiB", "`prepare`: peak MiB", "`train`", "`predict`"], rows)
+
+    def recycling(self) -> str:
+        store, rows = self.store("reddit"), []
+        for recycle in ("off", "auto"):
+            options = f"--target-f1 0.9 --eval-every 100 --steps 5000 --host-memory {third_of(store)}MiB"
+            run = self.bench.train(store, f"{options} --recycle {recycle}")
+            read = [f"{run[key] / 1024:.1f}" for key in ("store_read_mb", "eval_store_read_mb")]
+            rows.append(
+                [f"`{recycle}`", f"{run['steps']} on {run['fresh_samples']}", *read, f"{run['train_seconds']:.3g}"]
+            )
+        return markdown(["`--recycle`", "Steps on samples", "GiB read for them", "For scoring", "Seconds"], rows)
+
+    def ranks(self) -> str:
+        rows = []
+        for name, steps in RANK_STEPS.items():
+            store = self.store(WORKLOADS[name]["graph"])
+            options = f"{flags(name)} --recycle off --eval-every 0 --threads 1 --steps {steps}"
+            pairs = [[self.on_ranks(count).train(store, options) for count in (1, 2)] for _ in range(3)]
+            one, two = (statistics.median(pair[place]["ms"] for pair in pairs) for place in (0, 1))
+            sent = pairs[0][1]["sent_mb"] / steps
+            rows.append([f"`{name}`", f"{one:.3g}", f"{two:.3g}", f"{2 * one / two:.2f}x", f"{sent:.2f}"])
+        return markdown(["Workload", "One rank, ms a step", "Two", "Seeds a second", "MiB sent a step"], rows)
+
+    def layers(self) -> str:
+        def row(ranks: int, every: int, run: Record) -> list[object]:
+            return [ranks, every, f"{run['ms']:.3g}", f"{run['sent_mb']:.3g}", f"{run['eval_sent_mb']:.3g}"]
+
+        store, cases = self.store("reddit-x0.1"), ((1, 50), (2, 50), (2, 1))
+        rows = [
+            row(ranks, every, self.on_ranks(ranks).train(store, f"{DECOUPLED} --lazy-update {every} --steps 200"))
+            for ranks, every in cases
+        ]
+        return markdown(["Ranks", "T", "ms a step", "MiB sent in training", "For the last checkpoint"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=("device", "host", "recycling", "ranks", "layers"))
+    Bench.add_arguments(parser)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scaling = Scaling(Bench.of(args), Path(folder))
+        for part in args.parts:
+            print(f"## {part}\n\n{getattr(scaling, part)()}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
