@@ -5,9 +5,10 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::Options;
-use crate::options::Recycle;
+use crate::options::defaults::has_no_inner_draw;
+use crate::options::{Config, Recycle};
 
-/// Without `--recycle-size`, a sample holds this many batches.
+/// Without `--recycle-size`, a sample holds up to this many batches.
 const USUAL_GROUPS: usize = 8;
 /// Without `--recycle-max`, a seed is trained on at most this many times before it is drawn again.
 const USUAL_REUSES: u64 = 4;
@@ -33,8 +34,12 @@ impl Recycling {
     }
 
     /// Recycling in `mode` as the options ask. A sample has at most `population` seeds, unless a batch has more.
-    pub fn asked(mode: Recycle, options: &Options, batch_size: usize, population: usize) -> Self {
-        let size = options.recycle_size.unwrap_or(USUAL_GROUPS * batch_size).min(population).max(batch_size);
+    pub fn asked(mode: Recycle, options: &Options, config: &Config, population: usize) -> Self {
+        let batch_size = config.batch_size;
+        // A subgraph on most of the nodes has nearly all the edges, and each step on it costs as much as a full batch.
+        let groups = if has_no_inner_draw(config.sampler) { population / 4 / batch_size } else { USUAL_GROUPS };
+        let size =
+            options.recycle_size.unwrap_or(groups.clamp(2, USUAL_GROUPS) * batch_size).min(population).max(batch_size);
         let first = if let Recycle::Period(period) = mode { period.into() } else { 1 };
         let usual_cap = (USUAL_REUSES * size.div_ceil(batch_size).max(USUAL_GROUPS / 2) as u64).max(first);
         let growth = if mode == Recycle::Adaptive { 1.0 } else { options.recycle_growth.unwrap_or(1.1) };

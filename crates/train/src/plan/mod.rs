@@ -63,7 +63,7 @@ impl<'a> Plan<'a> {
         let recycle = options.recycle.filter(|_| config.sampler != SamplerKind::Full).unwrap_or(Recycle::Auto);
         let population = defaults::population(config.sampler, data);
         if !matches!(recycle, Recycle::Off | Recycle::Auto) {
-            config.recycling = Recycling::asked(recycle, options, config.batch_size, population);
+            config.recycling = Recycling::asked(recycle, options, &config, population);
         }
         require!(
             !data.split.val.is_empty() || options.target_f1.is_none(),

@@ -38,7 +38,7 @@ impl Plan<'_> {
         // In a larger sample, a layer-wise or subgraph sampler finds more neighbours for each seed. Only a probe shows
         // how much longer that makes a step.
         let population = defaults::population(self.config.sampler, self.data);
-        let mut larger = Recycling::asked(Recycle::Period(1), options, batch_size, population);
+        let mut larger = Recycling::asked(Recycle::Period(1), options, &self.config, population);
         let larger_cost = loop {
             self.config.recycling = larger;
             let phase = self.phase(fresh.number)?;
