@@ -13,6 +13,9 @@ use rustix::io::{Errno, ReadWriteFlags, preadv2};
 
 /// The largest page that a system has, so that no two scratch extents share one.
 const ALIGNMENT: u64 = 1 << 16;
+/// Reading across a gap this wide is quicker than another call, and costs a disk no more, as it reads whole pages.
+const MOST_GAP: usize = 2 << 10;
+const MOST_SPAN: usize = 128 << 10;
 
 static STORE_BYTES_READ: AtomicU64 = AtomicU64::new(0);
 
@@ -89,21 +92,30 @@ impl Extent {
     }
 
     /// Fills `out` with `runs`, end to end. Once one has to wait for the disk, all the rest are asked for together.
-    pub fn read_runs(&self, mut runs: impl Iterator<Item = Range<usize>> + Clone, mut out: &mut [u8]) {
-        let mut is_cached = true;
-        while let Some(run) = runs.next() {
-            let part = out.split_off_mut(..run.len()).expect("there is room for every run");
-            if is_cached {
-                let read = preadv2(&self.file, &mut [IoSliceMut::new(part)], self.place(&run), ReadWriteFlags::NOWAIT);
-                if read == Ok(run.len()) {
-                    self.count(run.len());
-                    continue;
-                }
+    pub fn read_runs(&self, runs: impl Iterator<Item = Range<usize>> + Clone, mut out: &mut [u8]) {
+        let (mut spans, mut runs) = (spans(runs.clone()), runs);
+        let (mut is_cached, mut buffer) = (true, Vec::new());
+        while let Some((span, count)) = spans.next() {
+            let mut take = |len: usize| out.split_off_mut(..len).expect("there is room for every run");
+            buffer.resize(if count > 1 { span.len().max(buffer.len()) } else { buffer.len() }, 0);
+            let whole = if count > 1 { &mut buffer[..span.len()] } else { take(span.len()) };
+            if is_cached && !self.read_cached(&span, whole) {
                 is_cached = false;
-                runs.clone().for_each(|later| self.read_ahead(later));
+                spans.clone().for_each(|later| self.read_ahead(later.0));
             }
-            self.read(run.start, part);
+            if !is_cached {
+                self.read(span.start, whole);
+            }
+            for run in runs.by_ref().take(count).filter(|_| count > 1) {
+                take(run.len()).copy_from_slice(&buffer[run.start - span.start..run.end - span.start]);
+            }
         }
+    }
+
+    /// Whether the system had all of `bytes` at hand.
+    fn read_cached(&self, bytes: &Range<usize>, out: &mut [u8]) -> bool {
+        let read = preadv2(&self.file, &mut [IoSliceMut::new(out)], self.place(bytes), ReadWriteFlags::NOWAIT);
+        (read == Ok(bytes.len())).then(|| self.count(bytes.len())).is_some()
     }
 
     /// Has the system start to fetch `bytes` into its cache.
@@ -119,6 +131,23 @@ impl Extent {
         let outcome = self.file.write_all_at(bytes, self.place(&(start..start + bytes.len())));
         outcome.unwrap_or_else(|cause| panic!("cannot write to the scratch file: {cause}"));
     }
+}
+
+/// Joins runs that lie close together, and says how many each span has.
+pub(crate) fn spans(
+    runs: impl Iterator<Item = Range<usize>> + Clone,
+) -> impl Iterator<Item = (Range<usize>, usize)> + Clone {
+    let mut runs = runs.peekable();
+    std::iter::from_fn(move || {
+        let (mut span, mut count) = (runs.next()?, 1);
+        let is_close = |span: &Range<usize>, run: &Range<usize>| {
+            (span.end..=span.end + MOST_GAP).contains(&run.start) && run.end - span.start <= MOST_SPAN
+        };
+        while let Some(run) = runs.next_if(|run| is_close(&span, run)) {
+            (span.end, count) = (run.end, count + 1);
+        }
+        Some((span, count))
+    })
 }
 
 impl Drop for Extent {

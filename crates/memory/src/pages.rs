@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use memmap2::{MmapMut, MmapOptions};
 
 use crate::NoRoom;
-use crate::disk::Extent;
+use crate::disk::{Extent, spans};
 use crate::limit::Charge;
 use crate::mappings::Registration;
 
@@ -101,8 +101,9 @@ impl<T: Pod> Pages<T> {
         self.disk.as_deref().map(|disk| &disk.1)
     }
 
-    fn bytes_of(values: Range<usize>) -> Range<usize> {
-        values.start * size_of::<T>()..values.end * size_of::<T>()
+    /// The bytes of the `len` values from each of `starts`.
+    fn runs(starts: impl Iterator<Item = usize> + Clone, len: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+        starts.map(move |start| start * size_of::<T>()..(start + len) * size_of::<T>())
     }
 
     #[inline(always)]
@@ -127,7 +128,7 @@ impl<T: Pod> Pages<T> {
     #[inline(never)]
     fn copy(extent: &Extent, range: Range<usize>) -> Vec<T> {
         let mut values = bytemuck::zeroed_vec(range.len());
-        extent.read(Self::bytes_of(range).start, bytemuck::cast_slice_mut(&mut values));
+        extent.read(range.start * size_of::<T>(), bytemuck::cast_slice_mut(&mut values));
         values
     }
 
@@ -140,14 +141,14 @@ impl<T: Pod> Pages<T> {
     pub fn read_rows(&self, starts: impl Iterator<Item = usize> + Clone, len: usize, out: &mut [T]) {
         match self.extent() {
             None => out.chunks_mut(len).zip(starts).for_each(|(out, start)| out.copy_from_slice(&self[start..][..len])),
-            Some(extent) => extent.read_runs(runs(starts, len).map(Self::bytes_of), bytemuck::cast_slice_mut(out)),
+            Some(extent) => extent.read_runs(Self::runs(starts, len), bytemuck::cast_slice_mut(out)),
         }
     }
 
     /// Says that the `len` values from each of `starts` will soon be read, so that a disk can fetch them all at once.
     pub fn read_ahead(&self, starts: impl Iterator<Item = usize> + Clone, len: usize) {
         if let Some(extent) = self.extent() {
-            runs(starts, len).for_each(|run| extent.read_ahead(Self::bytes_of(run)));
+            spans(Self::runs(starts, len)).for_each(|span| extent.read_ahead(span.0));
         }
     }
 
@@ -157,19 +158,6 @@ impl<T: Pod> Pages<T> {
             Some(extent) => extent.write(start * size_of::<T>(), bytemuck::cast_slice(values)),
         }
     }
-}
-
-/// Joins rows that follow one another.
-fn runs(starts: impl Iterator<Item = usize> + Clone, len: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    let mut starts = starts.peekable();
-    std::iter::from_fn(move || {
-        let start = starts.next()?;
-        let mut end = start + len;
-        while starts.next_if_eq(&end).is_some() {
-            end += len;
-        }
-        Some(start..end)
-    })
 }
 
 impl<T: Pod> From<&[T]> for Pages<T> {
@@ -234,9 +222,9 @@ mod tests {
         pages.write(7, &[70, 80]);
         assert_eq!((&*pages.read(6..10), pages[8], pages.resident_bytes()), (&[6, 70, 80, 9][..], 80, 0));
         assert!(sweep(&pages[10..]).eq(10..1_000_000));
-        let mut rows = [0; 6];
-        pages.read_rows([500, 502, 20].into_iter(), 2, &mut rows);
-        assert_eq!(rows, [500, 501, 502, 503, 20, 21]);
+        let mut rows = [0; 10];
+        pages.read_rows([500, 502, 510, 20, 90_000].into_iter(), 2, &mut rows);
+        assert_eq!(rows, [500, 501, 502, 503, 510, 511, 20, 21, 90_000, 90_001]);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use lazygnn_compute::cpu::stage_bytes;
 use lazygnn_compute::model::{LayerKind, Model};
 use lazygnn_compute::{Sparse, Work};
 use lazygnn_graph::packed::Field;
@@ -115,7 +116,9 @@ impl BatchMaker<'_> {
 
     /// What it takes apart from its words, going by the last batch. Summed feature rows pass through two buffers.
     pub fn bytes(&self) -> usize {
-        self.workspace.bytes() + self.sender.as_ref().map_or(0, |_| 4 * self.data.graph.nodes() + 16 * self.words.len())
+        let stage = self.data.features.to_be_read().map_or(0, |_| stage_bytes());
+        self.workspace.bytes()
+            + self.sender.as_ref().map_or(0, |_| 4 * self.data.graph.nodes() + 16 * self.words.len() + stage)
     }
 
     fn make_groups(&mut self, seeds: u64, neighbours: u64, groups: Range<usize>) -> Result<Contents> {

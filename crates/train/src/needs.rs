@@ -53,9 +53,8 @@ impl Hardware {
     /// What the process holds whatever the plan.
     pub fn base_needs(&self, data: &Data) -> Needs {
         let driver = if self.gpu.is_some() { DRIVER_BYTES } else { 0 };
-        let stages = if data.features.to_be_read().is_some() { stage_bytes() } else { 0 };
         let by_node = NODE_BYTES * data.graph.nodes();
-        Needs::on_host(PROCESS_BYTES + driver + THREAD_BYTES * self.threads + stages + by_node + data.bytes())
+        Needs::on_host(PROCESS_BYTES + driver + THREAD_BYTES * self.threads + by_node + data.bytes())
     }
 
     /// `bytes` in the back end's own memory.
@@ -63,11 +62,13 @@ impl Hardware {
         if self.gpu.is_some() { Needs { device: bytes, host: 0 } } else { Needs::on_host(bytes) }
     }
 
-    pub fn needs_of(&self, footprint: &Footprint) -> Needs {
+    pub fn needs_of(&self, footprint: &Footprint, data: &Data) -> Needs {
         let all = |place| footprint.buffer_bytes(place) + footprint.graph_bytes(place);
+        let stage =
+            |reads_disk: bool| if reads_disk || data.features.to_be_read().is_some() { stage_bytes() } else { 0 };
         match self.gpu {
-            Some(_) => Needs { device: all(Place::Near), host: all(Place::Far) },
-            None => Needs::on_host(footprint.buffer_bytes(Place::Near)),
+            Some(_) => Needs { device: all(Place::Near), host: all(Place::Far) + stage(false) },
+            None => Needs::on_host(footprint.buffer_bytes(Place::Near) + stage(footprint.buffer_bytes(Place::Far) > 0)),
         }
     }
 

@@ -61,7 +61,7 @@ impl<'a> Scoring<'a> {
             Some(features) => _ = footprint.buffers.remove(&features.buffer),
             None => {}
         }
-        self.hardware.base_needs(self.data) + self.hardware.needs_of(&footprint)
+        self.hardware.base_needs(self.data) + self.hardware.needs_of(&footprint, self.data)
     }
 
     /// Enough to score any nodes with `model`, if the layers' results wait far away.

@@ -29,6 +29,8 @@ pub struct ScorerPlan<'a> {
     pub(super) setup: Vec<Op>,
     pub(super) inference: Inference,
     pub(super) chunking: Chunking,
+    /// Of the widest layer.
+    width: usize,
     /// The model and its first layer's rows, if the host aggregates those.
     pub(super) streaming: Option<(Model, Sparse)>,
     /// Of each call after the first, by all the ranks together.
@@ -60,8 +62,8 @@ impl<'a> Scoring<'a> {
             None => FeatureSource::Streamed(Layout::SENT),
         };
         let first_columns = if data.features.sparse().is_some() { 0 } else { store.columns };
-        let chunk_rows = (chunk_bytes / (4 * (first_columns + 3 * model.architecture().hidden))).max(1);
-        let alone = Chunking { rows: chunk_rows, place: Place::Near, rank: 0, ranks: 1 };
+        let rows_in = |bytes: usize| (bytes / (4 * (first_columns + 3 * model.architecture().hidden))).max(1);
+        let alone = Chunking { rows: rows_in(chunk_bytes), place: Place::Near, rank: 0, ranks: 1 };
         let (rank, ranks) = (hardware.ranks.rank, hardware.ranks.count);
         let shared_rows = if ranks > 1 { wanted.len().div_ceil(ranks).max(LEAST_SHARED_ROWS) } else { usize::MAX };
 
@@ -69,7 +71,7 @@ impl<'a> Scoring<'a> {
             is_repeated && store.end(&[]) * store.element().bytes() <= MOST_KEPT_BYTES.min(hardware.near_budget() / 4);
         let kept = features.filter(|_| may_keep).map(|features| {
             let setup = model.aggregate_features(store, features, Layout::OUTER_TARGETS, rows.clone());
-            (setup, FeatureSource::Aggregated(store), Place::Near)
+            (setup, FeatureSource::Aggregated(store), Place::Near, alone.rows)
         });
         let streaming = matches!(source, FeatureSource::Streamed(_)).then(|| (model.clone(), rows));
         let (setup, inference, work) = (Vec::new(), Inference { passes: Vec::new(), logits: store }, Work::default());
@@ -83,22 +85,23 @@ impl<'a> Scoring<'a> {
             setup,
             inference,
             chunking: alone,
+            width: model.architecture().hidden.max(model.architecture().classes),
             streaming,
             work,
         };
-        for (setup, source, place) in
-            kept.into_iter().chain([Place::Near, Place::Far].map(|place| (Vec::new(), source, place)))
-        {
-            plan.chunking = Chunking { rows: chunk_rows.min(shared_rows), place, rank, ranks };
+        // The more rows a chunk has, the more of them share each row that is read from far away. But what is repeated
+        // stays loaded, and leaves that room to the steps.
+        let large = (!is_repeated)
+            .then(|| (Vec::new(), source, Place::Far, rows_in(chunk_bytes.max(hardware.near_budget() / 4))));
+        let [near, far] = [Place::Near, Place::Far].map(|place| (Vec::new(), source, place, alone.rows));
+        let mut choices = [kept, Some(near), large, Some(far)].into_iter().flatten().peekable();
+        while let Some((setup, source, place, rows)) = choices.next() {
+            plan.chunking = Chunking { rows: rows.min(shared_rows), place, rank, ranks };
             (plan.setup, plan.inference) = (setup, model.inference(&neighbourhood, source, plan.chunking));
-            if place == Place::Far || fits(&plan) {
-                let passes = if is_repeated {
-                    model.inference(&neighbourhood, source, Chunking { place, ..alone }).passes
-                } else {
-                    Vec::new()
-                };
-                plan.work =
-                    passes.iter().fold(work, |work, pass| work + Work::of(&pass.ops, &plan.table.0, &plan.words));
+            if choices.peek().is_none() || fits(&plan) {
+                let whole = is_repeated.then(|| model.inference(&neighbourhood, source, Chunking { place, ..alone }));
+                let passes = whole.iter().flat_map(|whole| &whole.passes);
+                plan.work = passes.fold(work, |work, pass| work + Work::of(&pass.ops, &plan.table.0, &plan.words));
                 break;
             }
         }
@@ -167,11 +170,14 @@ impl ScorerPlan<'_> {
                 model.input_store(Rows::Fixed(self.chunking.rows.min(self.table.len_of(Layout::OUTER_TARGETS))));
             self.hardware.slot_needs(1, chunk.end(&[]) * chunk.element().bytes() / 4 + self.chunking.rows)
         });
-        let logits = if self.logits_go_to_disk() { 0 } else { 4 * self.inference.logits.end(&[]) };
-        self.hardware.slot_needs(1, self.words.len()) + streamed + Needs::on_host(logits)
+        // On disk, an operation maps a chunk of two results at once.
+        let results =
+            4 * if self.is_on_disk() { 2 * self.width * self.chunking.rows } else { self.inference.logits.end(&[]) };
+        self.hardware.slot_needs(1, self.words.len()) + streamed + Needs::on_host(results)
     }
 
-    pub(super) fn logits_go_to_disk(&self) -> bool {
+    /// Whether the layers' results, and the logits, wait there.
+    pub(super) fn is_on_disk(&self) -> bool {
         self.hardware.gpu.is_none() && self.chunking.place == Place::Far
     }
 }

@@ -46,7 +46,7 @@ struct Stream<B: Backend> {
 
 impl<'a> ScorerPlan<'a> {
     pub fn load<B: Backend>(self, backend: &mut B) -> Result<Scorer<'a, B>> {
-        let logits_go_to_disk = self.logits_go_to_disk();
+        let logits_go_to_disk = self.is_on_disk();
         let Self { data, hardware, wanted, places, mut words, table, setup, inference, chunking, streaming, .. } = self;
         let stream = match (streaming, &data.features) {
             (Some((model, rows)), FeatureRows::Dense(features)) => {
