@@ -7,7 +7,7 @@ use lazygnn_compute::cpu::stage_bytes;
 use lazygnn_compute::model::{LayerKind, Model};
 use lazygnn_compute::{Sparse, Work};
 use lazygnn_graph::packed::Field;
-use lazygnn_graph::{Key, NodeId, Operator};
+use lazygnn_graph::{Key, NodeId, Operator, memory};
 use lazygnn_sampler::{Grouping, Layout, Order, OuterHop, Packer, Sampler, Step, Table, Workspace};
 
 use crate::Result;
@@ -15,6 +15,9 @@ use crate::cost::Machine;
 use crate::data::{Data, FeatureRows};
 use crate::host_features::{HotRows, Sender};
 use crate::schedule::Schedule;
+
+/// One batch may read ahead this fraction of the memory limit.
+const READ_AHEAD_SHARE: usize = 32;
 
 /// How batches are made. It is the same for every thread.
 pub struct Recipe {
@@ -139,8 +142,12 @@ impl BatchMaker<'_> {
             sampling_seconds += Machine::CORE.seconds(Work { bytes, far_bytes, ..Work::default() });
         } else {
             packer.outer_block(sample, &mut whole, words)?;
-            // The disk fetches these while the batches before this one are computed.
-            if let Some(features) = data.features.to_be_read().filter(|_| outer_hop == OuterHop::Listed) {
+            // The disk fetches these while earlier batches are computed, if the system's cache can hold them so long.
+            if let Some(features) = data.features.to_be_read().filter(|_| outer_hop == OuterHop::Listed)
+                && features
+                    .disk_row_bytes()
+                    .is_some_and(|bytes| bytes * outer.sources().len() < memory::limit() / READ_AHEAD_SHARE)
+            {
                 upcoming.clear();
                 upcoming.extend(targets.iter().chain(outer.sources()));
                 upcoming.sort_unstable();
