@@ -62,3 +62,12 @@ fn a_signal_to_one_rank_stops_all_at_a_checkpoint() {
     assert_eq!(Run::at(scratch.path("run")).summary["ending"], "stopped");
     resume_and_compare(&mut scratch, options);
 }
+
+#[test]
+fn a_rank_that_is_told_to_stop_does_not_wait_for_one_that_never_answers() {
+    let mut scratch = Scratch::with_graph(SMALL);
+    let (mut launcher, ranks) = start(&mut scratch, "graph --hidden 16 --batch-size 32 --checkpoint-every 30");
+    kill(ranks[0], Signal::SIGSTOP).unwrap();
+    kill(ranks[1], Signal::SIGTERM).unwrap();
+    assert_eq!(launcher.wait().unwrap().code(), Some(143));
+}

@@ -54,7 +54,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let (command, signals) = (Command::parse(), signals::Signals::default());
-    let (launch, outcome) = match join_ranks(&command) {
+    let (launch, outcome) = match join_ranks(&command, &signals) {
         Ok(launch) => (launch, run(command, &signals)),
         Err(error) => (None, Err(error.into())),
     };
@@ -72,10 +72,10 @@ fn main() -> ExitCode {
     ExitCode::from(status)
 }
 
-fn join_ranks(command: &Command) -> Result<Option<Launch>, lazygnn::Error> {
+fn join_ranks(command: &Command, signals: &signals::Signals) -> Result<Option<Launch>, lazygnn::Error> {
     let Some(launched) = Launched::detect() else { return Ok(None) };
     match command {
-        Command::Train(_) | Command::Evaluate(_) | Command::Predict(_) => Launch::join(launched).map(Some),
+        Command::Train(_) | Command::Evaluate(_) | Command::Predict(_) => Launch::join(launched, signals).map(Some),
         Command::Prepare(_) | Command::Generate(_) | Command::Submit(_) => {
             Err(launched.refuse("it is work for one process"))
         }

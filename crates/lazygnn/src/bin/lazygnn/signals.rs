@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Signals {
     received: Arc<AtomicUsize>,
 }

@@ -40,7 +40,7 @@ pub enum Launch {}
 
 #[cfg(not(feature = "mpi"))]
 impl Launch {
-    pub fn join(launched: Launched) -> Result<Self, lazygnn::Error> {
+    pub fn join(launched: Launched, _: &crate::signals::Signals) -> Result<Self, lazygnn::Error> {
         Err(launched
             .refuse("this lazygnn cannot make them work together; build it with `--features mpi`, or start one"))
     }

@@ -1,6 +1,7 @@
 //! Ranks that reach each other through MPI.
 
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use lazygnn::{Ranks, Transport};
 use mpi::Threading;
@@ -10,17 +11,23 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 
 use super::Launched;
+use crate::signals::Signals;
 
 /// MPI counts in 32 bits.
 const MOST_AT_ONCE: usize = 1 << 28;
 /// Most errors strike every rank. The others wait this long for the first to report it and end them all.
 const FIRST_RANKS_TURN: Duration = Duration::from_secs(2);
+/// How long a rank that has been told to stop waits for the others.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Since when this rank has been in a call that needs the others.
+static WAITING: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// Dropping it waits for every rank to end well.
 pub struct Launch(Universe);
 
 impl Launch {
-    pub fn join(launched: Launched) -> Result<Self, lazygnn::Error> {
+    pub fn join(launched: Launched, signals: &Signals) -> Result<Self, lazygnn::Error> {
         let (universe, _) = mpi::initialize_with_threading(Threading::Funneled).expect("MPI is started once");
         let (rank, count) = (universe.world().rank() as usize, universe.world().size() as usize);
         if count != launched.count {
@@ -33,6 +40,8 @@ impl Launch {
             report(panic);
             std::process::abort();
         }));
+        let signals = signals.clone();
+        std::thread::spawn(move || end_if_deserted(&signals));
         Ok(Self(universe))
     }
 
@@ -47,23 +56,42 @@ impl Launch {
     }
 }
 
+/// When a rank dies, srun asks the others to stop. They would wait for it, to write a checkpoint together.
+fn end_if_deserted(signals: &Signals) {
+    loop {
+        std::thread::sleep(PATIENCE / 20);
+        let has_waited = WAITING.lock().is_ok_and(|since| since.is_some_and(|since| since.elapsed() > PATIENCE));
+        if let Some(status) = signals.exit_status().filter(|_| has_waited) {
+            eprintln!("rank {}: the others do not answer, so it stops without a new checkpoint", Ranks::get().rank);
+            signal_hook::low_level::exit(status.into());
+        }
+    }
+}
+
+fn together(call: impl FnOnce(SimpleCommunicator)) {
+    let set = |since| *WAITING.lock().expect("nothing panics under this lock") = since;
+    set(Some(Instant::now()));
+    call(SimpleCommunicator::world());
+    set(None);
+}
+
 struct World;
 
 impl Transport for World {
     fn sum(&self, values: &mut [f32]) {
         for values in values.chunks_mut(MOST_AT_ONCE) {
             let own = values.to_vec();
-            SimpleCommunicator::world().all_reduce_into(&own[..], values, SystemOperation::sum());
+            together(|world| world.all_reduce_into(&own[..], values, SystemOperation::sum()));
         }
     }
 
     fn broadcast(&self, bytes: &mut [u8], from: usize) {
         for bytes in bytes.chunks_mut(MOST_AT_ONCE) {
-            SimpleCommunicator::world().process_at_rank(from as i32).broadcast_into(bytes);
+            together(|world| world.process_at_rank(from as i32).broadcast_into(bytes));
         }
     }
 
     fn gather(&self, own: u64, all: &mut [u64]) {
-        SimpleCommunicator::world().all_gather_into(&own, all);
+        together(|world| world.all_gather_into(&own, all));
     }
 }
