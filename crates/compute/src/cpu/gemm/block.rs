@@ -126,7 +126,7 @@ impl Block<'_> {
 }
 
 /// Prefetches a view in equal instalments, so that reading memory hides behind arithmetic.
-pub struct Lookahead {
+struct Lookahead {
     view: View,
     row: usize,
     column: usize,
@@ -137,13 +137,13 @@ impl Lookahead {
     const LINE: usize = 16;
 
     #[inline(always)]
-    pub fn new(view: View, instalments: usize) -> Self {
+    fn new(view: View, instalments: usize) -> Self {
         let lines = view.rows * view.columns.div_ceil(Self::LINE);
         Self { view, row: 0, column: 0, lines_each: lines.div_ceil(instalments) }
     }
 
     #[inline(always)]
-    pub fn advance(&mut self) {
+    fn advance(&mut self) {
         for _ in 0..self.lines_each {
             if self.row == self.view.rows {
                 return;

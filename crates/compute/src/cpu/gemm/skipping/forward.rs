@@ -2,8 +2,8 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::{LINE, SLAB, STRIP_VECTORS, add_rows};
-use crate::cpu::gemm::block::{Block, Lookahead};
+use super::{LINE, SLAB, STRIP_VECTORS, Skim, add_rows};
+use crate::cpu::gemm::block::Block;
 use crate::cpu::simd::{dispatch, with_vectors};
 use crate::cpu::storage::Scratch;
 use crate::cpu::view::View;
@@ -44,7 +44,7 @@ impl WithSimd for Task<'_> {
             }
         }
         let strip = STRIP_VECTORS * S::F32_LANES;
-        let mut lookahead = Lookahead::new(self.block.upcoming[0], self.masks.len() * columns.len().div_ceil(strip));
+        let mut lookahead = Skim::new(self.block.upcoming[0], self.masks.len() * columns.len().div_ceil(strip));
         for column in columns.step_by(strip) {
             let right = self.block.strip(column, strip, PANEL);
             with_vectors!(right.columns / S::F32_LANES, self.strip::<S>(simd, right, column, &mut lookahead));
@@ -71,7 +71,7 @@ fn non_zero<S: Simd>(simd: S, values: &[f32]) -> u64 {
 
 impl Task<'_> {
     #[inline(always)]
-    fn strip<S: Simd, const VECTORS: usize>(&mut self, simd: S, right: View, column: usize, ahead: &mut Lookahead) {
+    fn strip<S: Simd, const VECTORS: usize>(&mut self, simd: S, right: View, column: usize, ahead: &mut Skim) {
         let Block { sink, left, ref rows, .. } = self.block;
         let partials = self.partials[..rows.len() * right.columns].as_mut_ptr().cast::<[S::f32s; VECTORS]>();
         for (first, masks) in (0..left.depth).step_by(SLAB).zip(self.masks.chunks_exact(rows.len())) {

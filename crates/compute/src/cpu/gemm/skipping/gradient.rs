@@ -3,8 +3,7 @@
 use lazygnn_graph::prefetch;
 use pulp::{Simd, WithSimd};
 
-use super::{LINE, SLAB, STRIP_VECTORS, add_rows};
-use crate::cpu::gemm::block::Lookahead;
+use super::{LINE, SLAB, STRIP_VECTORS, Skim, add_rows};
 use crate::cpu::simd::{dispatch, with_vectors};
 use crate::cpu::storage::Scratch;
 use crate::cpu::view::{View, ViewMut};
@@ -46,7 +45,7 @@ impl WithSimd for Task<'_> {
             |view: View, start: usize| view.window(start.min(view.rows)..view.rows.min(start + SLAB), 0..view.columns);
         for start in (0..self.sparse.rows).step_by(SLAB) {
             self.take_in(simd, slab(self.sparse, start));
-            let upcoming = |view| Lookahead::new(slab(view, start + SLAB), strips * self.masks.len());
+            let upcoming = |view| Skim::new(slab(view, start + SLAB), strips * self.masks.len());
             let mut lookahead = [upcoming(self.sparse), upcoming(self.dense)];
             for strip in 0..strips {
                 let [first, end] = [strip, strip + 1].map(|strip| vectors * strip / strips);
@@ -81,7 +80,7 @@ impl Task<'_> {
     }
 
     #[inline(always)]
-    fn strip<S: Simd, const VECTORS: usize>(&mut self, simd: S, dense: View, first: usize, ahead: &mut [Lookahead; 2]) {
+    fn strip<S: Simd, const VECTORS: usize>(&mut self, simd: S, dense: View, first: usize, ahead: &mut [Skim; 2]) {
         let width = VECTORS * S::F32_LANES;
         for (row, packed) in self.panel.chunks_exact_mut(width).enumerate().take(dense.rows) {
             match dense.row(row).get(first..first + width) {

@@ -6,6 +6,7 @@
 pub mod forward;
 pub mod gradient;
 
+use lazygnn_graph::prefetch;
 use pulp::Simd;
 
 use crate::cpu::view::View;
@@ -49,5 +50,29 @@ unsafe fn add_rows<S: Simd, const VECTORS: usize>(
         for vector in 0..VECTORS {
             sums[vector] = simd.mul_add_e_f32s(value, factors[vector], sums[vector]);
         }
+    }
+}
+
+/// Prefetches the start of each instalment of a view. It has no branches, which the loops here would mispredict.
+struct Skim {
+    next: *const f32,
+    step: usize,
+}
+
+impl Skim {
+    const LINES: usize = 2;
+
+    #[inline(always)]
+    fn new(view: View, instalments: usize) -> Self {
+        let step = (view.rows * view.stride).div_ceil(instalments).next_multiple_of(LINE);
+        Self { next: view.address(0, 0), step }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        for line in 0..Self::LINES {
+            prefetch(self.next.wrapping_add(line * LINE));
+        }
+        self.next = self.next.wrapping_add(self.step);
     }
 }
