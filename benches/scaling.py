@@ -14,7 +14,8 @@ from harness import Bench, Record, markdown, measure
 from speed import WORKLOADS, flags
 
 MIB = 1 << 20
-RANK_STEPS = {"reddit-neighbor": 20, "reddit-ladies": 200, "products-neighbor": 15}
+# With the steps that `ranks` times.
+SAMPLED = {"reddit-neighbor": 20, "reddit-ladies": 200, "products-neighbor": 15}
 DECOUPLED = "--model gcn --layers 4 --hidden 256 --threads 1 --eval-every 0"
 
 
@@ -24,8 +25,9 @@ def third_of(store: Path) -> int:
 
 
 class Scaling:
-    def __init__(self, bench: Bench, folder: Path) -> None:
+    def __init__(self, bench: Bench, folder: Path, is_brief: bool) -> None:
         self.bench, self.folder = bench, folder
+        self.device_work = {"steps": 2, "hidden": 8} if is_brief else {"steps": 200}
 
     def store(self, graph: str, precision: str = "f32") -> Path:
         store = self.folder / f"{graph}-{precision}"
@@ -39,16 +41,20 @@ class Scaling:
 
     def device(self) -> str:
         rows = []
-        for name in ("reddit-neighbor", "reddit-ladies", "products-neighbor"):
-            store, options = (
-                self.store(WORKLOADS[name]["graph"]),
-                f"{flags(name)} --recycle off --eval-every 0 --steps 200",
-            )
-            for limit in ("", "--features-on host --device-memory 512MiB"):
-                run = self.bench.train(store, f"{options} {limit}")
+        for name in SAMPLED:
+            store = self.store(WORKLOADS[name]["graph"])
+            options = f"{flags(name, **self.device_work)} --recycle off --eval-every 0"
+            runs = {
+                place: self.bench.train(store, f"{options} --features-on {option}")
+                for place, option in (("all", "device"), ("none", "host"))
+            }
+            # The plan leaves an eighth of its limit free.
+            limit = (3 * runs["none"]["peak_device_mb"] + runs["all"]["peak_device_mb"]) / 4 * 8 / 7
+            runs["about a quarter"] = self.bench.train(store, f"{options} --device-memory {limit * 1024:.0f}KiB")
+            for place, run in runs.items():
                 per_step = f"{run['batches_mb'] / run['steps']:.3g}"
-                rows.append([f"`{name}`", limit, per_step, f"{run['ms']:.3g}", f"{run['peak_device_mb']:.0f}"])
-        return markdown(["Workload", "Options", "MiB a step", "ms a step", "Peak MiB on the GPU"], rows)
+                rows.append([f"`{name}`", place, per_step, f"{run['ms']:.3g}", f"{run['peak_device_mb']:.0f}"])
+        return markdown(["Workload", "Rows on the GPU", "MiB a step", "ms a step", "Peak MiB on the GPU"], rows)
 
     def host(self) -> str:
         rows = []
@@ -77,7 +83,7 @@ class Scaling:
 
     def ranks(self) -> str:
         rows = []
-        for name, steps in RANK_STEPS.items():
+        for name, steps in SAMPLED.items():
             store = self.store(WORKLOADS[name]["graph"])
             options = f"{flags(name)} --recycle off --eval-every 0 --threads 1 --steps {steps}"
             pairs = [[self.on_ranks(count).train(store, options) for count in (1, 2)] for _ in range(3)]
@@ -102,9 +108,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=("device", "host", "recycling", "ranks", "layers"))
     Bench.add_arguments(parser)
+    parser.add_argument("--bytes-only", action="store_true", help="`device` takes two steps of a narrow model")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        scaling = Scaling(Bench.of(args), Path(folder))
+        scaling = Scaling(Bench.of(args), Path(folder), args.bytes_only)
         for part in args.parts:
             print(f"## {part}\n\n{getattr(scaling, part)()}", flush=True)
 

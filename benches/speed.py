@@ -26,8 +26,8 @@ WITHOUT_PEERS = (*REAL, "ppi", "yelp", "amazon")
 Row = list[object]
 
 
-def flags(name: str) -> str:
-    work = {key: value for key, value in WORKLOADS[name].items() if key not in ("graph", "target_f1")}
+def flags(name: str, **changes: object) -> str:
+    work = {key: value for key, value in (WORKLOADS[name] | changes).items() if key not in ("graph", "target_f1")}
     text = {key: ",".join(map(str, value)) if isinstance(value, list) else value for key, value in work.items()}
     return SAME_WORK + "".join(f" --{key.replace('_', '-')} {value}" for key, value in text.items())
 

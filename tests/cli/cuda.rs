@@ -105,13 +105,14 @@ fn cuda_with_room_for_a_quarter_of_the_features_keeps_the_hottest_and_gives_the_
         "--model sage --fanout 3,3 --recycle 2 --recycle-size 16",
         "--model gcn --sampler ladies --layer-size 8 --recycle off",
     ] {
-        let [roomy, tight, on_host] = ["", "--device-memory 1MiB", "--features-on host"]
-            .map(|limit| scratch.train(&format!("{common} {case} {limit}")));
+        let [roomy, tight, all_hot, none_hot] =
+            ["", "--device-memory 1MiB", "--features-on host --device-memory 1GiB", "--features-on host"]
+                .map(|limit| scratch.train(&format!("{common} {case} {limit}")));
         assert_eq!([&roomy, &tight].map(|run| run.config()["features_on"].to_string()), ["\"device\"", "\"host\""]);
-        assert!(tight.number("peak_device_mb") <= 1.0, "{}", tight.summary);
-        assert!(tight.losses() == roomy.losses() && on_host.losses() == roomy.losses(), "{case}");
-        // With room for every row, none has to be sent.
-        assert!(2.0 * on_host.number("batches_mb") < tight.number("batches_mb"), "{case}");
+        assert!([&tight, &none_hot].iter().all(|run| run.number("peak_device_mb") <= 1.0), "{}", tight.summary);
+        assert!([&tight, &all_hot, &none_hot].iter().all(|run| run.losses() == roomy.losses()), "{case}");
+        let [all, some, none] = [all_hot, tight, none_hot].map(|run| run.number("batches_mb"));
+        assert!(2.0 * all < some && some < none, "{case}: {all}, {some} and {none} MiB");
     }
     scratch.fail(
         &format!("train {common} --device-memory 1MiB --features-on device"),

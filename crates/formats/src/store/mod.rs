@@ -14,7 +14,7 @@ pub const MANIFEST: &str = "store.json";
 pub const ARRAYS: &str = "arrays.bin";
 /// Changes whenever an older reader would misread a newer store, or the reverse.
 const VERSION: u32 = 2;
-/// A store without bf16 is still written as this, which every release reads.
+/// A store without bf16 is written as this.
 const VERSION_WITHOUT_BF16: u32 = 1;
 /// Each array starts on a cache line.
 const ALIGNMENT: u64 = 64;

@@ -9,7 +9,7 @@ use super::{Phase, Plan};
 use crate::data::FeatureRows;
 use crate::host_features::HotRows;
 use crate::needs::Needs;
-use crate::options::{FeaturesOn, Method, SamplerKind};
+use crate::options::{FeaturesOn, HardwareOptions, Method, SamplerKind};
 use crate::{Error, Options, Result};
 
 /// What a full batch takes on the host for each of the training nodes' neighbours, while it is being built.
@@ -43,7 +43,7 @@ impl<'a> Plan<'a> {
                 for (recycling, phase) in candidates {
                     (self.config.recycling, needs) = (recycling, self.peak_needs(&phase));
                     if hardware.has_room(needs) {
-                        return self.with_hot_rows(phase, needs).map(Ok);
+                        return self.with_hot_rows(options, phase, needs).map(Ok);
                     }
                 }
             }
@@ -100,11 +100,16 @@ impl<'a> Plan<'a> {
     }
 
     /// Fills the device memory that `phase` leaves with feature rows, if those are on the host.
-    fn with_hot_rows(&mut self, phase: Phase<'a>, needs: Needs) -> Result<Phase<'a>> {
+    fn with_hot_rows(&mut self, options: &Options, phase: Phase<'a>, needs: Needs) -> Result<Phase<'a>> {
         let Some(hot) = &self.hot else { return Ok(phase) };
         // An eighth stays free, for the kernels' scratch memory and for samples above the planned size.
         let spare = (self.hardware.budget.device / 8 * 7).saturating_sub(needs.device);
         let rows = self.hardware.ranks.least(spare / hot.row_bytes());
+        // Whoever asks for the host although every row would fit wants none on the device.
+        let HardwareOptions { features_on, device_memory, .. } = options.hardware;
+        if features_on == Some(FeaturesOn::Host) && device_memory.is_none() && rows >= self.data.graph.nodes() {
+            return Ok(phase);
+        }
         self.place_features(FeaturesOn::Host, rows);
         self.phase(phase.number)
     }
