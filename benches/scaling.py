@@ -6,7 +6,6 @@
 import argparse
 import dataclasses
 import os
-import statistics
 import tempfile
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from speed import WORKLOADS, flags
 MIB = 1 << 20
 # With the steps that `ranks` times.
 SAMPLED = {"reddit-neighbor": 20, "reddit-ladies": 200, "products-neighbor": 15}
+PAIRS = 7
 DECOUPLED = "--model gcn --layers 4 --hidden 256 --threads 1 --eval-every 0"
 
 
@@ -82,15 +82,19 @@ class Scaling:
         return markdown(["`--recycle`", "Steps on samples", "GiB read for them", "For scoring", "Seconds"], rows)
 
     def ranks(self) -> str:
+        def gain(pair: list[Record]) -> float:
+            return float(2 * pair[0]["ms"] / pair[1]["ms"])
+
         rows = []
         for name, steps in SAMPLED.items():
             store = self.store(WORKLOADS[name]["graph"])
             options = f"{flags(name)} --recycle off --eval-every 0 --threads 1 --steps {steps}"
-            pairs = [[self.on_ranks(count).train(store, options) for count in (1, 2)] for _ in range(3)]
-            one, two = (statistics.median(pair[place]["ms"] for pair in pairs) for place in (0, 1))
-            sent = pairs[0][1]["sent_mb"] / steps
-            rows.append([f"`{name}`", f"{one:.3g}", f"{two:.3g}", f"{2 * one / two:.2f}x", f"{sent:.2f}"])
-        return markdown(["Workload", "One rank, ms a step", "Two", "Seeds a second", "MiB sent a step"], rows)
+            pairs = [[self.on_ranks(count).train(store, options) for count in (1, 2)] for _ in range(PAIRS)]
+            pairs.sort(key=gain)
+            one, two = median = pairs[PAIRS // 2]
+            gains = f"{gain(median):.2f}x ({gain(pairs[0]):.2f} to {gain(pairs[-1]):.2f})"
+            rows.append([f"`{name}`", f"{one['ms']:.3g}", f"{two['ms']:.3g}", gains, f"{two['sent_mb'] / steps:.2f}"])
+        return markdown(["Workload", "One rank, ms a step", "Two", "Seeds a second (range)", "MiB sent a step"], rows)
 
     def layers(self) -> str:
         def row(ranks: int, every: int, run: Record) -> list[object]:

@@ -43,3 +43,14 @@ fn a_lazy_update_of_fifty_sends_at_most_a_fortieth_of_the_bytes() {
     });
     assert!(lazy > 0.0 && 40.0 * lazy <= eager, "{lazy} MiB against {eager}");
 }
+
+#[test]
+fn a_run_that_diverges_keeps_every_layer_as_it_was_at_one_step() {
+    let mut scratch = Scratch::with_graph(SMALL);
+    let options = "graph --hidden 16 --lazy-update 2 --optimizer sgd --lr 1e4 --eval-every 0 --checkpoint-every 1";
+    with_ranks(&mut scratch, 2).fail(&format!("train {options} --device cpu --out run"), 1, &["finite"]);
+    let run = Run::at(scratch.path("run"));
+    assert!(run.summary["ending"] == "diverged" && run.number("best_step") > 0.0, "{}", run.summary);
+    let kept = train(&mut scratch, 1, &format!("{options} --steps {}", run.number("best_step")));
+    assert!(run.weights() == kept.weights());
+}

@@ -79,10 +79,9 @@ impl<B: Backend> Trainer<'_, '_, B> {
         }
         if validates {
             self.validate()?;
-        } else if self.state.best_f1.is_none() && snapshots {
-            self.share_weights(Purpose::Scoring)?;
-            self.review.candidate = Some((step, self.model.weights(&mut self.run.backend)?));
-            self.review.snapshot = Instant::now();
+        } else if self.state.best_f1.is_none() && snapshots && !self.share.has_layers() {
+            let weights = self.model.weights(&mut self.run.backend)?;
+            self.snapshot(weights);
         }
         self.ending = self.ending.or(self.reason_to_end());
         self.report();
@@ -234,6 +233,10 @@ impl<B: Backend> Trainer<'_, '_, B> {
         Ok(None)
     }
 
+    fn snapshot(&mut self, weights: Vec<f32>) {
+        (self.review.candidate, self.review.snapshot) = (Some((self.state.step, weights)), Instant::now());
+    }
+
     fn keep_current(&mut self) -> Result<()> {
         if let Some(weights) = self.finite_weights()? {
             (self.state.kept_step, self.kept, self.review.candidate) = (self.state.step, weights, None);
@@ -245,6 +248,10 @@ impl<B: Backend> Trainer<'_, '_, B> {
         self.share_weights(Purpose::Scoring)?;
         let Some(weights) = self.finite_weights()? else { return Ok(()) };
         self.ranks.check_same(|| bytemuck::cast_slice::<_, u32>(&weights), "weights any more")?;
+        // Ranks that own layers have all the weights only now.
+        if self.share.has_layers() && self.state.best_f1.is_none() {
+            self.snapshot(weights.clone());
+        }
         let carried = self.carried()?;
         if let Some(folder) = &mut self.run.folder {
             (self.state.metrics_bytes, self.state.stage_seconds) = (folder.metrics_bytes()?, self.run.timeline.busy());
