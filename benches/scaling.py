@@ -5,6 +5,7 @@
 
 import argparse
 import dataclasses
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -19,9 +20,9 @@ PAIRS = 7
 DECOUPLED = "--model gcn --layers 4 --hidden 256 --threads 1 --eval-every 0"
 
 
-def third_of(store: Path) -> int:
+def share_of(store: Path, share: float = 1 / 3) -> int:
     """In MiB."""
-    return (store / "arrays.bin").stat().st_size // 3 // MIB
+    return int(share * (store / "arrays.bin").stat().st_size / MIB)
 
 
 class Scaling:
@@ -34,6 +35,11 @@ class Scaling:
         if not store.exists():
             measure([self.bench.lazygnn, "prepare", self.bench.graph(graph), "--precision", precision, "--out", store])
         return store
+
+    def feature_mib(self, store: Path) -> float:
+        """As a GPU holds them."""
+        stored = json.loads((store / "store.json").read_text())["features"]["dense"]["values"]["len"]
+        return float(stored / MIB / (2 if self.bench.precision == "bf16" else 1))
 
     def on_ranks(self, count: int) -> Bench:
         as_root = ("--allow-run-as-root",) if os.geteuid() == 0 else ()
@@ -48,9 +54,10 @@ class Scaling:
                 place: self.bench.train(store, f"{options} --features-on {option}")
                 for place, option in (("all", "device"), ("none", "host"))
             }
-            # The plan leaves an eighth of its limit free.
-            limit = (3 * runs["none"]["peak_device_mb"] + runs["all"]["peak_device_mb"]) / 4 * 8 / 7
-            runs["about a quarter"] = self.bench.train(store, f"{options} --device-memory {limit * 1024:.0f}KiB")
+            # Room for a quarter of the features too. The plan leaves an eighth of its limit free.
+            limit = (runs["none"]["peak_device_mb"] + self.feature_mib(store) / 4) * 8 / 7
+            limited = f"{options} --features-on host --device-memory {limit * 1024:.0f}KiB"
+            runs[f"the hottest, in {limit:.0f} MiB"] = self.bench.train(store, limited)
             for place, run in runs.items():
                 per_step = f"{run['batches_mb'] / run['steps']:.3g}"
                 rows.append([f"`{name}`", place, per_step, f"{run['ms']:.3g}", f"{run['peak_device_mb']:.0f}"])
@@ -65,15 +72,27 @@ class Scaling:
                 ["train", store, "--steps", 100, "--eval-every", 100, "--out", run],
                 ["predict", run, "--out", self.folder / "labels.npy"],
             ]
-            limit = third_of(store)
+            limit = share_of(store)
             taken = [measure([self.bench.lazygnn, *words, "--host-memory", f"{limit}MiB"]) for words in commands]
             rows.append([f"`{graph}`, {precision}", limit, *(f"{peak:.0f} in {time:.3g} s" for time, peak in taken)])
         return markdown(["Store", "Limit, MiB", "`prepare`: peak MiB", "`train`", "`predict`"], rows)
 
+    def reads(self) -> str:
+        rows = []
+        for name in SAMPLED:
+            store = self.store(WORKLOADS[name]["graph"])
+            options, limit = f"{flags(name)} --recycle off --eval-every 0 --steps 20", share_of(store, 0.6)
+            on_disk, in_memory = (
+                self.bench.train(store, options + more) for more in (f" --host-memory {limit}MiB", "")
+            )
+            read = on_disk["store_read_mb"] / on_disk["steps"]
+            rows.append([f"`{name}`", limit, f"{read:.3g}", f"{on_disk['ms']:.3g}", f"{in_memory['ms']:.3g}"])
+        return markdown(["Workload", "Limit, MiB", "MiB read a step", "ms a step", "In memory"], rows)
+
     def recycling(self) -> str:
         store, rows = self.store("reddit"), []
         for recycle in ("off", "auto"):
-            options = f"--target-f1 0.9 --eval-every 100 --steps 5000 --host-memory {third_of(store)}MiB"
+            options = f"--target-f1 0.9 --eval-every 100 --steps 5000 --host-memory {share_of(store)}MiB"
             run = self.bench.train(store, f"{options} --recycle {recycle}")
             read = [f"{run[key] / 1024:.1f}" for key in ("store_read_mb", "eval_store_read_mb")]
             rows.append(
@@ -110,7 +129,7 @@ class Scaling:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=("device", "host", "recycling", "ranks", "layers"))
+    parser.add_argument("parts", nargs="+", choices=("device", "host", "reads", "recycling", "ranks", "layers"))
     Bench.add_arguments(parser)
     parser.add_argument("--bytes-only", action="store_true", help="`device` takes two steps of a narrow model")
     args = parser.parse_args()
