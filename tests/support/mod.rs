@@ -3,13 +3,16 @@
 
 #![allow(dead_code, reason = "each suite uses its own part")]
 
+mod notice;
+
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
+
+pub use self::notice::say_not_run;
 
 /// A working directory and a cache that nothing else uses.
 pub struct Scratch {
@@ -149,12 +152,6 @@ pub fn assert_close<T: Copy + Into<f64>>(got: &[T], want: &[f64], tolerance: f64
             got.into()
         );
     }
-}
-
-/// Written straight to standard error, as the test harness hides what `eprintln!` writes.
-pub fn say_not_run(why: impl std::fmt::Display) {
-    let notice = format!("{} did not run: {why}\n", std::thread::current().name().unwrap_or("a test"));
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
 }
 
 /// The public data set `name`, if `LAZYGNN_TEST_DATA` names the folder that holds them.

@@ -7,15 +7,17 @@ mod agreement;
 mod capacity;
 mod case;
 mod memory;
+#[path = "../../../../tests/support/notice.rs"]
+mod notice;
 mod real;
 mod reference;
 mod ring;
 mod table;
 
-use std::io::Write;
-
 use lazygnn_compute::Precision;
 use lazygnn_compute::cuda::{Cuda, probe};
+
+use self::notice::say_not_run;
 
 const PRECISIONS: [Precision; 3] = [Precision::F32, Precision::Tf32, Precision::Bf16];
 
@@ -24,12 +26,6 @@ fn cuda(precision: Precision) -> Option<Cuda> {
     assert!(std::env::var_os("LAZYGNN_REQUIRE_CUDA").is_none_or(|value| value != "1"), "{missing}; {}", missing.fix());
     say_not_run(missing);
     None
-}
-
-/// Written straight to standard error, as the test harness hides what `eprintln!` writes.
-fn say_not_run(why: impl std::fmt::Display) {
-    let notice = format!("{} did not run: {why}\n", std::thread::current().name().unwrap_or("a test"));
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
 }
 
 fn bits(values: &[f32]) -> Vec<u32> {
