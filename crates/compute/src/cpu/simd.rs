@@ -19,6 +19,19 @@ pub fn dispatch<K: WithSimd>(columns: usize, kernel: K) -> K::Output {
     .dispatch(kernel)
 }
 
+/// The values in the widest vector.
+pub fn lanes() -> usize {
+    struct Lanes;
+    impl WithSimd for Lanes {
+        type Output = usize;
+
+        fn with_simd<S: Simd>(self, _: S) -> usize {
+            S::F32_LANES
+        }
+    }
+    Arch::new().dispatch(Lanes)
+}
+
 /// Calls the method with `$count`, from 1 to 8, as its last generic argument, so that its sums stay in registers.
 macro_rules! with_vectors {
     ($count:expr, $this:ident.$method:ident::<$simd:ty>$arguments:tt) => {

@@ -4,18 +4,20 @@ use pulp::{Simd, WithSimd};
 
 use super::{LINE, SLAB, STRIP_VECTORS, Skim, add_rows};
 use crate::cpu::gemm::block::Block;
-use crate::cpu::simd::{dispatch, with_vectors};
+use crate::cpu::simd::{dispatch, lanes, with_vectors};
 use crate::cpu::storage::Scratch;
 use crate::cpu::view::View;
 
-/// The width in which the weights are packed.
-pub const PANEL: usize = STRIP_VECTORS * LINE;
+/// The width in which the weights are packed: one strip, since part of a wider panel would use only part of the cache.
+pub fn panel_width() -> usize {
+    STRIP_VECTORS * lanes()
+}
 
 /// The block's columns fill whole lines.
 pub fn compute(block: Block<'_>, scratch: &Scratch) {
     let (rows, slabs) = (block.rows.len(), block.left.depth.div_ceil(SLAB));
-    scratch.with(rows * (PANEL + 2 * slabs), |space| {
-        let (partials, masks) = space.split_at_mut(rows * PANEL);
+    scratch.with(rows * (panel_width() + 2 * slabs), |space| {
+        let (partials, masks) = space.split_at_mut(rows * panel_width());
         dispatch(LINE, Task { block, partials, masks: bytemuck::cast_slice_mut(masks) });
     });
 }
@@ -46,7 +48,7 @@ impl WithSimd for Task<'_> {
         let strip = STRIP_VECTORS * S::F32_LANES;
         let mut lookahead = Skim::new(self.block.upcoming[0], self.masks.len() * columns.len().div_ceil(strip));
         for column in columns.step_by(strip) {
-            let right = self.block.strip(column, strip, PANEL);
+            let right = self.block.strip(column, strip, strip);
             with_vectors!(right.columns / S::F32_LANES, self.strip::<S>(simd, right, column, &mut lookahead));
         }
     }
