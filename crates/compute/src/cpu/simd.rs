@@ -32,7 +32,7 @@ pub fn lanes() -> usize {
     Arch::new().dispatch(Lanes)
 }
 
-/// Calls the method with `$count`, from 1 to 8, as its last generic argument, so that its sums stay in registers.
+/// Calls the method with `$count`, from 1 to 12, as its last generic argument, so that its sums stay in registers.
 macro_rules! with_vectors {
     ($count:expr, $this:ident.$method:ident::<$simd:ty>$arguments:tt) => {
         match $count {
@@ -43,7 +43,11 @@ macro_rules! with_vectors {
             5 => $this.$method::<$simd, 5> $arguments,
             6 => $this.$method::<$simd, 6> $arguments,
             7 => $this.$method::<$simd, 7> $arguments,
-            _ => $this.$method::<$simd, 8> $arguments,
+            8 => $this.$method::<$simd, 8> $arguments,
+            9 => $this.$method::<$simd, 9> $arguments,
+            10 => $this.$method::<$simd, 10> $arguments,
+            11 => $this.$method::<$simd, 11> $arguments,
+            _ => $this.$method::<$simd, 12> $arguments,
         }
     };
 }

@@ -56,7 +56,7 @@ impl Multiplier<'_> {
         }
         let (source, kept) = dropping.map_or((a, 1.0), |dropping| (dropping.source, 1.0 - dropping.dropout.rate));
         let skips = !self.in_bf16 && columns.is_multiple_of(LINE) && skipping::is_worthwhile(source, kept);
-        let panel_width = if skips { skipping::forward::panel_width() } else { PANEL };
+        let panel_width = if skips { skipping::strip_width() } else { PANEL };
         let depth = a.columns / self.terms_a_lane();
         self.scratch.with(depth * columns, |packed| {
             let panels =

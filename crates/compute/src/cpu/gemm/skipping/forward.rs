@@ -2,22 +2,17 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::{LINE, SLAB, STRIP_VECTORS, Skim, add_rows};
+use super::{LINE, SLAB, Skim, add_rows, strip_width};
 use crate::cpu::gemm::block::Block;
-use crate::cpu::simd::{dispatch, lanes, with_vectors};
+use crate::cpu::simd::{dispatch, with_vectors};
 use crate::cpu::storage::Scratch;
 use crate::cpu::view::View;
 
-/// The width in which the weights are packed: one strip, since part of a wider panel would use only part of the cache.
-pub fn panel_width() -> usize {
-    STRIP_VECTORS * lanes()
-}
-
-/// The block's columns fill whole lines.
+/// The block's columns fill whole lines. Each panel is one strip wide: part of a wider one would crowd part of the cache.
 pub fn compute(block: Block<'_>, scratch: &Scratch) {
     let (rows, slabs) = (block.rows.len(), block.left.depth.div_ceil(SLAB));
-    scratch.with(rows * (panel_width() + 2 * slabs), |space| {
-        let (partials, masks) = space.split_at_mut(rows * panel_width());
+    scratch.with(rows * (strip_width() + 2 * slabs), |space| {
+        let (partials, masks) = space.split_at_mut(rows * strip_width());
         dispatch(LINE, Task { block, partials, masks: bytemuck::cast_slice_mut(masks) });
     });
 }
@@ -45,7 +40,7 @@ impl WithSimd for Task<'_> {
                 self.masks[slabs.len() * left.rows + row] = non_zero(simd, rest);
             }
         }
-        let strip = STRIP_VECTORS * S::F32_LANES;
+        let strip = strip_width();
         let mut lookahead = Skim::new(self.block.upcoming[0], self.masks.len() * columns.len().div_ceil(strip));
         for column in columns.step_by(strip) {
             let right = self.block.strip(column, strip, strip);
@@ -65,8 +60,15 @@ fn non_zero<S: Simd>(simd: S, values: &[f32]) -> u64 {
             (mask, done) = (mask | u64::from(!zeros) << done, done + LINE);
         }
     }
-    for (place, &value) in values.iter().enumerate().skip(done) {
-        mask |= u64::from(value != 0.0) << place;
+    if done < values.len() {
+        let mut flags = [0; SLAB];
+        for (flag, &value) in flags.iter_mut().zip(values) {
+            *flag = u8::from(value != 0.0);
+        }
+        for (index, &eight) in flags.as_chunks().0.iter().enumerate() {
+            // The product has the lowest bit of each byte in its top byte.
+            mask |= u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56 << (8 * index);
+        }
     }
     mask
 }
@@ -86,7 +88,7 @@ impl Task<'_> {
                 unsafe {
                     let mut sums =
                         if first == 0 { [simd.splat_f32s(0.0); VECTORS] } else { partials.add(row).read_unaligned() };
-                    add_rows(simd, &mut sums, mask, panel, right.stride, |place| *values.add(place));
+                    add_rows(simd, &mut sums, mask, panel, |place| *values.add(place));
                     partials.add(row).write_unaligned(sums);
                 }
             }

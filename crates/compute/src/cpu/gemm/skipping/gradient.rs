@@ -3,14 +3,14 @@
 use lazygnn_graph::prefetch;
 use pulp::{Simd, WithSimd};
 
-use super::{LINE, SLAB, STRIP_VECTORS, Skim, add_rows};
+use super::{LINE, SLAB, Skim, add_rows, strip_width};
 use crate::cpu::simd::{dispatch, with_vectors};
 use crate::cpu::storage::Scratch;
 use crate::cpu::view::{View, ViewMut};
 
 /// `sums = sparseᵀ · dense` on one thread. The columns of `sparse` and of `sums` fill whole lines.
 pub fn accumulate(sums: ViewMut, sparse: View, dense: View, scratch: &Scratch) {
-    scratch.with((SLAB + 2) * sparse.columns + SLAB * STRIP_VECTORS * LINE, |space| {
+    scratch.with((SLAB + 2) * sparse.columns + SLAB * strip_width(), |space| {
         let (tiles, rest) = space.split_at_mut(SLAB * sparse.columns);
         let (masks, panel) = rest.split_at_mut(2 * sparse.columns);
         let (tiles, masks) = (bytemuck::cast_slice_mut(tiles), bytemuck::cast_slice_mut(masks));
@@ -40,7 +40,7 @@ impl WithSimd for Task<'_> {
             unsafe { self.sums.row_mut(row) }.fill(0.0);
         }
         let vectors = self.sums.columns / S::F32_LANES;
-        let strips = vectors.div_ceil(STRIP_VECTORS);
+        let strips = self.sums.columns.div_ceil(strip_width());
         let slab =
             |view: View, start: usize| view.window(start.min(view.rows)..view.rows.min(start + SLAB), 0..view.columns);
         for start in (0..self.sparse.rows).step_by(SLAB) {
@@ -108,7 +108,7 @@ impl Task<'_> {
             let value = |row: usize| tile[row][column % LINE];
             // SAFETY: the panel has a row of `VECTORS` vectors for each bit of a mask, and so has `out`.
             unsafe {
-                add_rows(simd, &mut sums, mask, panel, width, value);
+                add_rows(simd, &mut sums, mask, panel, value);
                 for (vector, sum) in sums.into_iter().enumerate() {
                     let out = out.cast::<S::f32s>().add(vector);
                     out.write_unaligned(simd.add_f32s(out.read_unaligned(), sum));

@@ -9,15 +9,20 @@ pub mod gradient;
 use lazygnn_graph::prefetch;
 use pulp::Simd;
 
+use crate::cpu::simd::lanes;
 use crate::cpu::view::View;
 
 /// The rows of a panel: one for each bit of a mask.
 const SLAB: usize = 64;
 /// The values of a cache line.
 pub const LINE: usize = 16;
-const STRIP_VECTORS: usize = 8;
 /// Above this share of non-zero values, the dense kernel is the faster.
 const MOST_FILLED: f64 = 0.6;
+
+/// The columns that are summed in registers at once. A slab of them takes most of the first-level cache.
+pub fn strip_width() -> usize {
+    (12 * lanes()).min(8 * LINE)
+}
 
 /// Judged from a few rows, of whose values dropout will keep the share `kept`. It depends on nothing else, so the result
 /// still does not depend on the threads.
@@ -31,14 +36,13 @@ pub fn is_worthwhile(sparse: View, kept: f32) -> bool {
 /// Adds `value(row) * panel[row]` to `sums`, for each row in `mask`.
 ///
 /// # Safety
-/// `panel` has `VECTORS` vectors in each of those rows, which start `stride` values apart.
+/// `panel` holds those rows, and its rows are `VECTORS` vectors long.
 #[inline(always)]
 unsafe fn add_rows<S: Simd, const VECTORS: usize>(
     simd: S,
     sums: &mut [S::f32s; VECTORS],
     mut mask: u64,
     panel: *const f32,
-    stride: usize,
     value: impl Fn(usize) -> f32,
 ) {
     while mask != 0 {
@@ -46,7 +50,7 @@ unsafe fn add_rows<S: Simd, const VECTORS: usize>(
         mask &= mask - 1;
         let value = simd.splat_f32s(value(row));
         // SAFETY: passed on to the caller.
-        let factors = unsafe { panel.add(row * stride).cast::<[S::f32s; VECTORS]>().read_unaligned() };
+        let factors = unsafe { panel.cast::<[S::f32s; VECTORS]>().add(row).read_unaligned() };
         for vector in 0..VECTORS {
             sums[vector] = simd.mul_add_e_f32s(value, factors[vector], sums[vector]);
         }
