@@ -8,7 +8,9 @@ import dataclasses
 import json
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 
 from harness import Bench, Record, markdown, measure
 from speed import WORKLOADS, flags
@@ -16,7 +18,7 @@ from speed import WORKLOADS, flags
 MIB = 1 << 20
 # With the steps that `ranks` times.
 SAMPLED = {"reddit-neighbor": 20, "reddit-ladies": 200, "products-neighbor": 15}
-PAIRS = 7
+ROUNDS = 7
 DECOUPLED = "--model gcn --layers 4 --hidden 256 --threads 1 --eval-every 0"
 
 
@@ -100,20 +102,26 @@ class Scaling:
             )
         return markdown(["`--recycle`", "Steps on samples", "GiB read for them", "For scoring", "Seconds"], rows)
 
-    def ranks(self) -> str:
-        def gain(pair: list[Record]) -> float:
-            return float(2 * pair[0]["ms"] / pair[1]["ms"])
+    def apart(self, store: Path, options: str) -> Record:
+        """The slower of two runs side by side that never wait for each other, which is all that the machine allows."""
+        cores = sorted(os.sched_getaffinity(0))[:2]
+        benches = [dataclasses.replace(self.bench, launcher=("taskset", "-c", str(core))) for core in cores]
+        with ThreadPoolExecutor() as pool:
+            return max(pool.map(lambda bench: bench.train(store, options), benches), key=lambda run: run["ms"])
 
+    def ranks(self) -> str:
         rows = []
         for name, steps in SAMPLED.items():
             store = self.store(WORKLOADS[name]["graph"])
             options = f"{flags(name)} --recycle off --eval-every 0 --threads 1 --steps {steps}"
-            pairs = [[self.on_ranks(count).train(store, options) for count in (1, 2)] for _ in range(PAIRS)]
-            pairs.sort(key=gain)
-            one, two = median = pairs[PAIRS // 2]
-            gains = f"{gain(median):.2f}x ({gain(pairs[0]):.2f} to {gain(pairs[-1]):.2f})"
-            rows.append([f"`{name}`", f"{one['ms']:.3g}", f"{two['ms']:.3g}", gains, f"{two['sent_mb'] / steps:.2f}"])
-        return markdown(["Workload", "One rank, ms a step", "Two", "Seeds a second (range)", "MiB sent a step"], rows)
+            ways = (self.on_ranks(1).train, self.on_ranks(2).train, self.apart)
+            rounds = [[train(store, options) for train in ways] for _ in range(ROUNDS)]
+            gains, ceilings = ([2 * runs[0]["ms"] / runs[way]["ms"] for runs in rounds] for way in (1, 2))
+            gain = f"{median(gains):.2f}x ({min(gains):.2f} to {max(gains):.2f})"
+            one, sent = median(runs[0]["ms"] for runs in rounds), rounds[0][1]["sent_mb"] / steps
+            rows.append([f"`{name}`", f"{one:.3g}", gain, f"{median(ceilings):.2f}x", f"{sent:.2f}"])
+        header = ["Workload", "One rank, ms a step", "Two ranks (range)", "Two separate runs", "MiB sent a step"]
+        return markdown(header, rows)
 
     def layers(self) -> str:
         def row(ranks: int, every: int, run: Record) -> list[object]:
