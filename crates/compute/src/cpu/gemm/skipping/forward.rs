@@ -83,8 +83,8 @@ impl Task<'_> {
             for (row, &mask) in masks.iter().enumerate() {
                 ahead.advance();
                 let values = left.view.address(row, first);
-                // SAFETY: a mask has bits only for the row's values, and the panel has a row for each of those. There
-                // are partial sums for each row.
+                // SAFETY: a mask has bits only for the row's values, and the panel has a row for each of those. It was
+                // packed one strip wide, so its rows are `VECTORS` vectors apart. There are partial sums for each row.
                 unsafe {
                     let mut sums =
                         if first == 0 { [simd.splat_f32s(0.0); VECTORS] } else { partials.add(row).read_unaligned() };
